@@ -1,0 +1,27 @@
+//! What a pipeline is, apart from running one: this crate knows neither DataFusion nor storage.
+
+mod conf;
+mod definition;
+mod diagnostic;
+mod graph;
+mod name;
+mod partitioning;
+mod pipeline;
+mod selection;
+mod spec;
+pub mod sql;
+mod suggest;
+pub mod syntax;
+
+pub use conf::Conf;
+pub use definition::{
+    Action, Dataset, DatasetKind, Declarations, Expectation, Flow, FlowMode, Sql, TableOptions,
+};
+pub use diagnostic::{Diagnostic, Diagnostics, Location};
+pub use graph::Graph;
+pub use name::{DatasetName, Namespace, same_name, split_name};
+pub use partitioning::{PartitionField, Transform, parse_column_names, parse_partitioning};
+pub use pipeline::{DatasetId, Pipeline};
+pub use selection::{Refresh, RefreshRequest, Selection};
+pub use spec::Spec;
+pub use suggest::did_you_mean;

@@ -1,0 +1,116 @@
+//! `CREATE MATERIALIZED VIEW`, `CREATE STREAMING TABLE` and `CREATE VIEW`.
+
+use super::{Cursor, FileReader, check_condition};
+use crate::partitioning::partition_field;
+use crate::{
+    Action, Dataset, DatasetKind, DatasetName, Diagnostic, Expectation, FlowMode, Sql, TableOptions,
+};
+
+impl<Q: From<Sql>> FileReader<'_, Q> {
+    pub(super) fn create_dataset(&mut self, cursor: &mut Cursor) -> Result<(), Diagnostic> {
+        let _ = cursor.eat("OR REFRESH") || cursor.eat("OR REPLACE");
+        let private = cursor.eat("PRIVATE");
+        let temporary = cursor.eat("TEMPORARY") || cursor.eat("TEMP");
+        let kind = if cursor.eat("VIEW") {
+            DatasetKind::View
+        } else if !temporary && cursor.eat("MATERIALIZED VIEW") {
+            DatasetKind::MaterializedView
+        } else if !temporary && cursor.eat("STREAMING TABLE") {
+            DatasetKind::StreamingTable
+        } else {
+            return Err(cursor.expected("MATERIALIZED VIEW, STREAMING TABLE, VIEW or FLOW").hint(
+                "a materialized view equals its query; a streaming table appends what is new",
+            ));
+        };
+        cursor.eat("IF NOT EXISTS");
+        let location = cursor.location();
+        let parts = cursor.name()?;
+        let name = if temporary { DatasetName::temporary(&parts) } else { self.namespace.qualify(&parts) };
+        let mut dataset = Dataset {
+            name: name.map_err(|error| error.at(&location))?,
+            kind,
+            options: TableOptions { private, ..TableOptions::default() },
+            expectations: Vec::new(),
+            flows: Vec::new(),
+            location,
+        };
+        let body = self.dataset_body(cursor, &mut dataset);
+        self.or_broken(&dataset.name, body)?;
+        self.found.datasets.push(dataset);
+        Ok(())
+    }
+
+    fn dataset_body(&self, cursor: &mut Cursor, dataset: &mut Dataset<Q>) -> Result<(), Diagnostic> {
+        if cursor.at("(") {
+            cursor.parenthesized(|cursor| cursor.separated(|cursor| column_or_constraint(cursor, dataset)))?;
+        }
+        while !cursor.is_done() && !cursor.at("AS") {
+            clause(cursor, dataset)?;
+        }
+        if dataset.kind == DatasetKind::StreamingTable && cursor.is_done() {
+            return Ok(());
+        }
+        cursor.expect("AS")?;
+        let mode = FlowMode::of(dataset.kind);
+        dataset.flows.push(self.flow(cursor, dataset.name.table(), mode, &dataset.location)?);
+        Ok(())
+    }
+}
+
+fn column_or_constraint<Q>(cursor: &mut Cursor, dataset: &mut Dataset<Q>) -> Result<(), Diagnostic> {
+    if cursor.eat("CONSTRAINT") {
+        dataset.expectations.push(expectation(cursor)?);
+        return Ok(());
+    }
+    let columns = cursor.text_until("a column or CONSTRAINT", &[", CONSTRAINT", ")"])?;
+    match &mut dataset.options.schema {
+        Some(earlier) => earlier.text = format!("{}, {}", earlier.text, columns.text),
+        None => dataset.options.schema = Some(columns),
+    }
+    Ok(())
+}
+
+fn expectation(cursor: &mut Cursor) -> Result<Expectation, Diagnostic> {
+    let name = cursor.identifier()?;
+    cursor.expect("EXPECT")?;
+    let condition = cursor.parenthesized(|cursor| cursor.text_until("a condition", &[")"]))?;
+    check_condition(&condition)?;
+    let action = if !cursor.eat("ON VIOLATION") {
+        Action::Warn
+    } else if cursor.eat("DROP ROW") {
+        Action::Drop
+    } else if cursor.eat("FAIL UPDATE") {
+        Action::Fail
+    } else {
+        return Err(cursor.expected("DROP ROW or FAIL UPDATE"));
+    };
+    Ok(Expectation { name, condition, action })
+}
+
+fn clause<Q>(cursor: &mut Cursor, dataset: &mut Dataset<Q>) -> Result<(), Diagnostic> {
+    let (is_stored, options) = (dataset.is_stored(), &mut dataset.options);
+    if cursor.eat("COMMENT") {
+        options.comment = Some(cursor.string()?);
+    } else if cursor.eat("TBLPROPERTIES") {
+        options.properties.extend(cursor.parenthesized(|cursor| cursor.separated(property))?);
+    } else if !is_stored {
+        return Err(cursor.expected("COMMENT or AS").hint("a view is not stored; a materialized view is"));
+    } else if cursor.eat("PARTITIONED BY") {
+        options.partition_by = cursor.parenthesized(|cursor| cursor.separated(partition_field))?;
+    } else if cursor.eat("CLUSTER BY") {
+        options.cluster_by = cursor.parenthesized(|cursor| cursor.separated(Cursor::identifier))?;
+    } else if cursor.eat("USING") {
+        if !cursor.eat("ICEBERG") && !cursor.eat("PARQUET") {
+            return Err(cursor.expected("ICEBERG").hint("every table is Iceberg, so USING can be left out"));
+        }
+    } else {
+        return Err(cursor.expected("PARTITIONED BY, CLUSTER BY, COMMENT, TBLPROPERTIES or AS"));
+    }
+    Ok(())
+}
+
+fn property(cursor: &mut Cursor) -> Result<(String, String), Diagnostic> {
+    let key = cursor.loose_text("a property", &["=", ",", ")"])?;
+    cursor.eat("=");
+    Ok((key, cursor.loose_text("a value", &[",", ")"])?))
+}
