@@ -1,0 +1,118 @@
+//! Parses the options and expectations in attributes.
+
+use pipelines_core::{Action, did_you_mean};
+use proc_macro2::{Ident, TokenStream};
+use syn::parse::{ParseStream, Parser};
+use syn::punctuated::Punctuated;
+use syn::{Attribute, Error, Expr, ExprLit, Lit, LitStr, Meta, Result, Token, parenthesized};
+
+const FLAGS: [&str; 3] = ["once", "private", "volatile"];
+const PROPERTIES: &str = "properties";
+
+#[derive(Default)]
+pub struct Options {
+    /// A flag has no text.
+    given: Vec<(Ident, Option<LitStr>)>,
+    pub properties: Vec<(LitStr, LitStr)>,
+}
+
+impl Options {
+    pub fn parse(tokens: TokenStream, allowed: &[&str]) -> Result<Self> {
+        let mut options = Self::default();
+        let parser = syn::meta::parser(|meta| {
+            let key = meta.path.require_ident()?;
+            let name = key.to_string();
+            if !allowed.contains(&name.as_str()) {
+                let all = || format!("the options are {}", allowed.join(", "));
+                let hint = did_you_mean(&name, allowed).unwrap_or_else(all);
+                return Err(meta.error(format!("unknown option `{name}`; {hint}")));
+            }
+            if options.key(&name).is_some() {
+                return Err(meta.error(format!("`{name}` is given twice")));
+            }
+            let mut text = None;
+            if name == PROPERTIES {
+                options.properties = properties(meta.input)?;
+            } else if !FLAGS.contains(&name.as_str()) {
+                text = Some(meta.value()?.parse()?);
+            } else if meta.input.peek(Token![=]) && !meta.value()?.parse::<syn::LitBool>()?.value {
+                return Ok(());
+            }
+            options.given.push((key.clone(), text));
+            Ok(())
+        });
+        parser.parse2(tokens)?;
+        Ok(options)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (&Ident, Option<&LitStr>)> {
+        self.given.iter().map(|(key, text)| (key, text.as_ref()))
+    }
+
+    pub fn key(&self, name: &str) -> Option<&Ident> {
+        self.given.iter().map(|(key, _)| key).find(|key| *key == name)
+    }
+
+    pub fn text(&self, name: &str) -> Option<&LitStr> {
+        self.given.iter().find(|(key, _)| key == name)?.1.as_ref()
+    }
+}
+
+fn properties(input: ParseStream) -> Result<Vec<(LitStr, LitStr)>> {
+    if !input.peek(syn::token::Paren) {
+        return Err(input.error(r#"write `properties("key" = "value", …)`"#));
+    }
+    let inside;
+    parenthesized!(inside in input);
+    let pair = |input: ParseStream| {
+        let key = input.parse()?;
+        input.parse::<Token![=]>()?;
+        Ok((key, input.parse()?))
+    };
+    Ok(inside.parse_terminated(pair, Token![,])?.into_iter().collect())
+}
+
+pub struct Expectation {
+    pub name: LitStr,
+    pub condition: LitStr,
+    pub action: Action,
+}
+
+/// The last part of an attribute's path, so that `pipelines::table` is `table`.
+pub fn name_of(attribute: &Attribute) -> String {
+    attribute.path().segments.last().map(|last| last.ident.to_string()).unwrap_or_default()
+}
+
+pub fn action_of(attribute: &Attribute) -> Option<Action> {
+    match name_of(attribute).as_str() {
+        "expect_or_warn" => Some(Action::Warn),
+        "expect_or_drop" => Some(Action::Drop),
+        "expect_or_fail" => Some(Action::Fail),
+        _ => None,
+    }
+}
+
+impl Expectation {
+    pub fn parse(attribute: &Attribute, action: Action) -> Result<Self> {
+        let texts = attribute.parse_args_with(Punctuated::<LitStr, Token![,]>::parse_terminated)?;
+        match <[LitStr; 2]>::try_from(Vec::from_iter(texts)) {
+            Ok([name, condition]) => Ok(Self { name, condition, action }),
+            Err(_) => Err(Error::new_spanned(
+                &attribute.meta,
+                r#"expected a name and a condition, as in ("has_id", "id IS NOT NULL")"#,
+            )),
+        }
+    }
+}
+
+pub fn doc_comment(attributes: &[Attribute]) -> Option<String> {
+    let line = |attribute: &Attribute| match &attribute.meta {
+        Meta::NameValue(doc) if doc.path.is_ident("doc") => match &doc.value {
+            Expr::Lit(ExprLit { lit: Lit::Str(text), .. }) => Some(text.value().trim().to_owned()),
+            _ => None,
+        },
+        _ => None,
+    };
+    let lines: Vec<_> = attributes.iter().filter_map(line).collect();
+    (!lines.is_empty()).then(|| lines.join("\n"))
+}
