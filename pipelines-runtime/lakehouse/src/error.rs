@@ -1,0 +1,61 @@
+//! What can go wrong with a table.
+
+use datafusion::error::DataFusionError;
+
+pub type Result<T, E = LakehouseError> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LakehouseError {
+    #[error("the warehouse could not be read or written: {0}")]
+    Store(#[from] object_store::Error),
+    #[error("{path} is damaged: {cause}\nhint: put the file back from a backup")]
+    Damaged { path: String, cause: String },
+    #[error("`{storage}` cannot be a warehouse: {cause}\nhint: set `storage` to a folder's path or file:// URL")]
+    InvalidStorage { storage: String, cause: String },
+    #[error("the table uses {0}, which cannot be read here")]
+    Unsupported(String),
+    #[error("the column `{column}` has the type {data_type}, which a table cannot hold\nhint: CAST it to another type")]
+    UnstorableType { column: String, data_type: String },
+    #[error("the column `{0}` is NOT NULL, but a row has no value for it\nhint: drop such rows with an expectation, or fill them with coalesce")]
+    NullInRequiredColumn(String),
+    #[error("cannot {action} by `{column}`: {cause}")]
+    InvalidLayout { action: &'static str, column: String, cause: String },
+    #[error("the table property `{key}` cannot be `{value}`\nhint: use {expected}")]
+    InvalidProperty { key: &'static str, value: String, expected: &'static str },
+    #[error("{}", .0.message())]
+    Iceberg(#[from] iceberg::Error),
+    #[error(transparent)]
+    Parquet(parquet::errors::ParquetError),
+    #[error(transparent)]
+    Arrow(#[from] arrow::error::ArrowError),
+}
+
+impl LakehouseError {
+    /// Whether trying again may help.
+    pub fn is_passing(&self) -> bool {
+        matches!(self, Self::Store(_))
+    }
+
+    pub(crate) fn damaged(path: impl ToString, cause: impl ToString) -> Self {
+        Self::Damaged { path: path.to_string(), cause: cause.to_string() }
+    }
+}
+
+impl From<parquet::errors::ParquetError> for LakehouseError {
+    fn from(error: parquet::errors::ParquetError) -> Self {
+        use parquet::errors::ParquetError::External;
+        match error {
+            External(cause) => match cause.downcast::<object_store::Error>() {
+                Ok(store) => Self::Store(*store),
+                Err(other) => Self::Parquet(External(other)),
+            },
+            other => Self::Parquet(other),
+        }
+    }
+}
+
+impl From<LakehouseError> for DataFusionError {
+    fn from(error: LakehouseError) -> Self {
+        Self::External(Box::new(error))
+    }
+}

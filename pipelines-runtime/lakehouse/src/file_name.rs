@@ -1,0 +1,16 @@
+//! Ids for new files. Each holds the version of the table that its writer started from.
+//!
+//! A commit succeeds only on top of that version. So once the table has moved past it, a file that
+//! no snapshot names can never be named by one, however slow its writer is.
+
+use uuid::Uuid;
+
+use crate::Services;
+
+const VERSION_BYTES: usize = 6;
+
+pub(crate) fn new_file_id(services: &Services, base_version: u64) -> Uuid {
+    let mut bytes = (services.ids)().into_bytes();
+    bytes[..VERSION_BYTES].copy_from_slice(&base_version.to_be_bytes()[8 - VERSION_BYTES..]);
+    uuid::Builder::from_custom_bytes(bytes).into_uuid()
+}

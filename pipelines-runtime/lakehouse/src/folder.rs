@@ -1,0 +1,157 @@
+//! One table's folder, and the version files in it, laid out as Iceberg's Hadoop catalog has them.
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use object_store::path::Path;
+use object_store::{Error, ObjectMeta, ObjectStoreExt, PutMode};
+
+use crate::warehouse::child;
+use crate::{LakehouseError, Result, Services};
+
+const HINT: &str = "metadata/version-hint.text";
+
+#[derive(Clone, Debug)]
+pub(crate) struct Folder {
+    pub services: Services,
+    path: Path,
+}
+
+/// A version file as it was read.
+#[derive(Clone, Debug)]
+pub(crate) struct Version {
+    pub number: u64,
+    pub content: Bytes,
+}
+
+pub(crate) fn version_file(number: u64) -> String {
+    format!("metadata/v{number}.metadata.json")
+}
+
+pub(crate) fn version_number(file: &str) -> Option<u64> {
+    file.strip_prefix("metadata/v")?.strip_suffix(".metadata.json")?.parse().ok()
+}
+
+impl Folder {
+    pub fn new(services: Services, path: Path) -> Self {
+        Self { services, path }
+    }
+
+    /// The folder as metadata records it. A bare path, since readers disagree on decoding URLs.
+    pub fn location(&self) -> String {
+        format!("/{}", self.path)
+    }
+
+    pub fn location_of(&self, file: &str) -> String {
+        format!("{}/{file}", self.location())
+    }
+
+    pub fn path_of(&self, file: &str) -> Path {
+        child(&self.path, file)
+    }
+
+    pub async fn read(&self, file: &str) -> Result<Bytes> {
+        Ok(self.services.store.get(&self.path_of(file)).await?.bytes().await?)
+    }
+
+    pub async fn read_if_exists(&self, file: &str) -> Result<Option<Bytes>> {
+        match self.read(file).await {
+            Err(LakehouseError::Store(Error::NotFound { .. })) => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    pub async fn write(&self, file: &str, content: Bytes) -> Result<()> {
+        self.services.store.put(&self.path_of(file), content.into()).await?;
+        Ok(())
+    }
+
+    pub async fn delete(&self, file: &str) -> Result<()> {
+        match self.services.store.delete(&self.path_of(file)).await {
+            Ok(()) | Err(Error::NotFound { .. }) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub async fn delete_all(&self, files: Vec<String>) -> Result<()> {
+        let delete = |file: String| async move { self.delete(&file).await };
+        stream::iter(files).map(delete).buffer_unordered(8).try_collect().await
+    }
+
+    /// Every file below `part` of the folder, with its path from the folder.
+    pub async fn list(&self, part: &str) -> Result<Vec<(String, ObjectMeta)>> {
+        let start = self.path.as_ref().len() + 1;
+        let files = self.services.store.list(Some(&self.path_of(part)));
+        Ok(files.map_ok(|file| (file.location.as_ref()[start..].to_owned(), file)).try_collect().await?)
+    }
+
+    /// The numbers of the version files, from the oldest.
+    pub async fn version_numbers(&self) -> Result<Vec<u64>> {
+        let files = self.list("metadata").await?;
+        let mut numbers: Vec<_> = files.iter().filter_map(|(file, _)| version_number(file)).collect();
+        numbers.sort_unstable();
+        Ok(numbers)
+    }
+
+    async fn version(&self, number: u64) -> Result<Option<Version>> {
+        let content = self.read_if_exists(&version_file(number)).await?;
+        Ok(content.map(|content| Version { number, content }))
+    }
+
+    /// The hint is written after a commit, so it can be behind, and is only a place to start.
+    pub async fn newest_version(&self) -> Result<Option<Version>> {
+        let hint = self.read_if_exists(HINT).await?;
+        let mut newest = match hint.and_then(|text| str::from_utf8(&text).ok()?.trim().parse().ok()) {
+            Some(number) => self.version(number).await?,
+            None => None,
+        };
+        if newest.is_none()
+            && let Some(&number) = self.version_numbers().await?.last()
+        {
+            newest = Some(Version { number, content: self.read(&version_file(number)).await? });
+        }
+        while let Some(known) = &newest
+            && let Some(next) = self.version(known.number + 1).await?
+        {
+            newest = Some(next);
+        }
+        Ok(newest)
+    }
+
+    /// Creates the version that follows `base`. False if another writer got there first. After an
+    /// error the version may or may not exist.
+    pub async fn create_version(&self, base: Option<&Version>, next: &Version) -> Result<bool> {
+        let file = version_file(next.number);
+        let (path, content) = (self.path_of(&file), next.content.clone().into());
+        match self.services.store.put_opts(&path, content, PutMode::Create.into()).await {
+            Ok(_) => {}
+            // A store that retries by itself can report our own write as another's.
+            Err(Error::AlreadyExists { .. }) if self.holds(next).await? => {}
+            Err(Error::AlreadyExists { .. }) => return Ok(false),
+            Err(error) => return Err(error.into()),
+        }
+        // Versions are removed oldest first. While the base is there, this number was never used.
+        let is_next = match base {
+            Some(base) => self.holds(base).await?,
+            None => self.version_numbers().await?.last() == Some(&next.number),
+        };
+        if is_next {
+            // The commit stands without the hint, which the next one repairs.
+            self.write(HINT, next.number.to_string().into()).await.ok();
+        } else if base.is_some() {
+            self.delete(&file).await?;
+        }
+        Ok(is_next)
+    }
+
+    async fn holds(&self, version: &Version) -> Result<bool> {
+        Ok(self.version(version.number).await?.is_some_and(|found| found.content == version.content))
+    }
+
+    /// The table is whole until its newest version goes, and gone after that.
+    pub async fn remove(&self) -> Result<()> {
+        for number in self.version_numbers().await? {
+            self.delete(&version_file(number)).await?;
+        }
+        self.delete_all(self.list("").await?.into_iter().map(|(file, _)| file).collect()).await
+    }
+}

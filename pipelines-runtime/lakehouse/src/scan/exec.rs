@@ -1,0 +1,78 @@
+//! The plan node of a table scan. Each partition reads its own splits and no others.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::Statistics;
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::EquivalenceProperties;
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::read::FileReader;
+use super::split::Split;
+
+/// Footers of the next files are fetched while one is being read.
+const FILES_OPENED_AHEAD: usize = 4;
+
+#[derive(Debug)]
+pub(super) struct TableScanExec {
+    reader: Arc<FileReader>,
+    partitions: Vec<Vec<Split>>,
+    statistics: Arc<Statistics>,
+    properties: Arc<PlanProperties>,
+}
+
+impl TableScanExec {
+    pub fn new(reader: FileReader, partitions: Vec<Vec<Split>>, statistics: Statistics) -> Self {
+        let properties = PlanProperties::new(
+            EquivalenceProperties::new(reader.output.clone()),
+            Partitioning::UnknownPartitioning(partitions.len()),
+            EmissionType::Incremental,
+            Boundedness::Bounded,
+        );
+        Self { reader: reader.into(), partitions, statistics: statistics.into(), properties: properties.into() }
+    }
+}
+
+impl DisplayAs for TableScanExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        let splits: usize = self.partitions.iter().map(Vec::len).sum();
+        write!(f, "TableScanExec: {}, splits={splits}", self.reader.folder.location())
+    }
+}
+
+impl ExecutionPlan for TableScanExec {
+    fn name(&self) -> &str {
+        "TableScanExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        Vec::new()
+    }
+
+    fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(self)
+    }
+
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let (reader, batch_rows) = (self.reader.clone(), context.session_config().batch_size());
+        let opened = stream::iter(self.partitions[partition].clone()).map(move |split| reader.clone().open(split, batch_rows));
+        let batches = opened.buffered(FILES_OPENED_AHEAD).try_flatten().map_err(Into::into);
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
+    }
+
+    fn partition_statistics(&self, partition: Option<usize>) -> Result<Arc<Statistics>> {
+        Ok(match partition {
+            Some(_) if self.partitions.len() > 1 => Arc::new(Statistics::new_unknown(&self.schema())),
+            _ => self.statistics.clone(),
+        })
+    }
+}

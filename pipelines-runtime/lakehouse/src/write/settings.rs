@@ -1,0 +1,58 @@
+//! The table properties that shape data files.
+
+use std::collections::HashMap;
+
+use parquet::basic::Compression;
+use serde::{Deserialize, Serialize};
+
+use crate::{LakehouseError, Result};
+
+const TARGET_SIZE: &str = "write.target-file-size-bytes";
+const CODEC: &str = "write.parquet.compression-codec";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct FileSettings {
+    pub target_bytes: u64,
+    codec: Codec,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+enum Codec {
+    Snappy,
+    Zstd,
+    Gzip,
+    Uncompressed,
+}
+
+impl FileSettings {
+    pub fn of(properties: &HashMap<String, String>) -> Result<Self> {
+        let codec = match properties.get(CODEC).map(|name| name.to_lowercase()).as_deref() {
+            None | Some("snappy") => Codec::Snappy,
+            Some("zstd") => Codec::Zstd,
+            Some("gzip") => Codec::Gzip,
+            Some("uncompressed") => Codec::Uncompressed,
+            Some(other) => {
+                let expected = "snappy, zstd, gzip or uncompressed";
+                return Err(LakehouseError::InvalidProperty { key: CODEC, value: other.to_owned(), expected });
+            }
+        };
+        Ok(Self { target_bytes: number_property(properties, TARGET_SIZE)?.unwrap_or(128 << 20), codec })
+    }
+
+    pub fn compression(&self) -> Compression {
+        match self.codec {
+            Codec::Snappy => Compression::SNAPPY,
+            Codec::Zstd => Compression::ZSTD(Default::default()),
+            Codec::Gzip => Compression::GZIP(Default::default()),
+            Codec::Uncompressed => Compression::UNCOMPRESSED,
+        }
+    }
+}
+
+pub(crate) fn number_property(properties: &HashMap<String, String>, key: &'static str) -> Result<Option<u64>> {
+    let parse = |value: &String| {
+        let invalid = || LakehouseError::InvalidProperty { key, value: value.clone(), expected: "a whole number above 0" };
+        value.parse().ok().filter(|number| *number > 0).ok_or_else(invalid)
+    };
+    properties.get(key).map(parse).transpose()
+}
