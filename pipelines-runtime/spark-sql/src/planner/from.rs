@@ -1,0 +1,393 @@
+//! The things that FROM can name: inputs, CTEs, subqueries, inline tables and functions that make rows.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, BooleanArray};
+use arrow::datatypes::{DataType, Schema};
+use datafusion::catalog::TableFunctionArgs;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{DFSchema, Result, Span, TableReference, UnnestOptions, plan_err};
+use datafusion::datasource::provider_as_source;
+use datafusion::functions_table::range;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, Values, ident, lit};
+use itertools::Itertools;
+use sqlparser::ast::{
+    self, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, LateralView, ObjectName, Spanned,
+    TableAlias, TableFactor,
+};
+
+use super::binder::Binder;
+use super::names::name_parts;
+use super::table::{Named, Reach, Table, extended};
+use super::{METADATA, Planner};
+use crate::builtins::arrays::element_of;
+use crate::builtins::generators::{self, generator};
+use crate::builtins::structs;
+use crate::error::Locate;
+use crate::kernel::kernel;
+use crate::nested::elements_at;
+use crate::types::{fields_of, same_name};
+use crate::value::{Value, unify};
+use crate::{Relation, Target};
+
+impl Planner<'_> {
+    pub(super) fn factor(&mut self, factor: TableFactor) -> Result<Table> {
+        let (table, alias, own_name) = match factor {
+            TableFactor::Table {
+                name,
+                alias,
+                args,
+                sample: None,
+                with_ordinality: false,
+                ..
+            } => {
+                let (table, own_name) = self
+                    .named(&name, args.map(|args| args.args))
+                    .at(name.span())?;
+                (table, alias, own_name)
+            }
+            TableFactor::Derived {
+                subquery,
+                alias,
+                sample: None,
+                ..
+            } => (self.query(*subquery)?, alias, Vec::new()),
+            TableFactor::NestedJoin {
+                table_with_joins,
+                alias,
+            } => match (self.from(vec![*table_with_joins])?, alias) {
+                (table, None) => return Ok(table),
+                (table, alias) => (table, alias, Vec::new()),
+            },
+            TableFactor::Pivot {
+                table,
+                aggregate_functions,
+                value_column,
+                value_source,
+                default_on_null: None,
+                alias,
+            } => {
+                let table = self.factor(*table)?;
+                (
+                    self.pivot(table, aggregate_functions, value_column, value_source)?,
+                    alias,
+                    Vec::new(),
+                )
+            }
+            TableFactor::Unpivot {
+                table,
+                value,
+                name,
+                columns,
+                null_inclusion,
+                alias,
+            } => {
+                let table = self.factor(*table)?;
+                (
+                    self.unpivot(table, value, name, columns, null_inclusion)?,
+                    alias,
+                    Vec::new(),
+                )
+            }
+            other => return plan_err!("`{other}` is not supported in FROM").at(other.span()),
+        };
+        self.alias(table, alias, own_name)
+    }
+
+    pub(super) fn alias(
+        &mut self,
+        table: Table,
+        alias: Option<TableAlias>,
+        own_name: Vec<String>,
+    ) -> Result<Table> {
+        let (table, qualifier) = match alias {
+            Some(alias) => (table.with_column_names(&alias)?, vec![alias.name.value]),
+            None => (table, own_name),
+        };
+        table.with_alias(
+            &self.unique(qualifier.last().map_or("__table", String::as_str)),
+            &qualifier,
+        )
+    }
+
+    /// The table, and the qualifier that it has without an alias.
+    fn named(
+        &mut self,
+        name: &ObjectName,
+        args: Option<Vec<FunctionArg>>,
+    ) -> Result<(Table, Vec<String>)> {
+        let span = Span::try_from_sqlparser_span(name.span());
+        if let Some((relation, plan)) = self
+            .inputs
+            .iter()
+            .find(|(relation, _)| relation.span == span)
+        {
+            return Ok(input(relation, plan.clone()));
+        }
+        let written = name_parts(name).join(".");
+        let table = match args {
+            Some(args) if same_name(&written, "range") => self.range(args)?,
+            Some(args) => self.generate(
+                Table::one_row(),
+                &written.to_lowercase(),
+                args,
+                &[],
+                Vec::new(),
+                false,
+            )?,
+            None => {
+                let Some(cte) = self
+                    .ctes
+                    .iter_mut()
+                    .rfind(|cte| same_name(&cte.name, &written))
+                else {
+                    return plan_err!("the table `{written}` cannot be read here");
+                };
+                cte.uses += 1;
+                if cte.uses > 1
+                    && cte.table.plan.exists(|node| {
+                        Ok(node.expressions().iter().any(|expr| expr.is_volatile()))
+                    })?
+                {
+                    return plan_err!(
+                        "`{written}` has random values, which would differ each time it is read\nhint: store it as a materialized view"
+                    );
+                }
+                return Ok((cte.table.clone(), vec![written]));
+            }
+        };
+        Ok((table, Vec::new()))
+    }
+
+    fn range(&mut self, args: Vec<FunctionArg>) -> Result<Table> {
+        let number = |arg| match arg {
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(written)) => self.integer(written),
+            other => plan_err!("`range` cannot take `{other}`"),
+        };
+        let (start, end, step) = match args.into_iter().map(number).collect::<Result<Vec<_>>>()?[..]
+        {
+            [end] => (0, end, 1),
+            [start, end] => (start, end, 1),
+            [start, end, step] | [start, end, step, _] if step != 0 => (start, end, step),
+            _ => {
+                return plan_err!(
+                    "`range` takes an end, or a start, an end and a step other than 0"
+                );
+            }
+        };
+        let bounds = [start, end, step].map(lit);
+        let provider =
+            range().create_table_provider_with_args(TableFunctionArgs::new(&bounds, self.state))?;
+        let name = TableReference::bare(format!("range({start}, {end}, {step})"));
+        let numbers =
+            Table::of(LogicalPlanBuilder::scan(name, provider_as_source(provider), None)?.build()?);
+        Table::project(
+            numbers.plan,
+            vec![Named::new("id", numbers.columns[0].value.clone())],
+        )
+    }
+
+    pub(super) fn values(&mut self, written: ast::Values) -> Result<Table> {
+        let none = Table::one_row();
+        let mut binder = self.binder(&none);
+        let width = written.rows.first().map_or(0, |row| row.content.len());
+        let mut columns = vec![Vec::new(); width];
+        for row in written.rows {
+            if row.content.len() != width {
+                return plan_err!("each row of VALUES must have {width} values").at(row.span());
+            }
+            for (column, expr) in columns.iter_mut().zip(row.content) {
+                column.push(binder.bind_plain("VALUES", expr)?);
+            }
+        }
+        let columns: Vec<_> = columns
+            .into_iter()
+            .map(|column| unify("VALUES", column))
+            .try_collect()
+            .at(binder.place)?;
+        let fields = (columns.iter().enumerate())
+            .map(|(index, column)| (format!("col{}", index + 1), column[0].data_type.clone()));
+        let schema = Arc::new(DFSchema::try_from(Schema::new(fields_of(fields)))?);
+        let values = (0..columns[0].len())
+            .map(|row| {
+                columns
+                    .iter()
+                    .map(|column| column[row].expr.clone())
+                    .collect()
+            })
+            .collect();
+        let mut table = Table::of(LogicalPlan::Values(Values { schema, values }));
+        table
+            .columns
+            .iter_mut()
+            .zip(columns)
+            .for_each(|(named, column)| named.value.units = column[0].units);
+        Ok(table)
+    }
+
+    pub(super) fn lateral_view(&mut self, table: Table, view: LateralView) -> Result<Table> {
+        let Some((name, args)) = generator_call(&view.lateral_view) else {
+            return plan_err!("LATERAL VIEW needs a function that makes rows, such as explode")
+                .at(view.lateral_view.span());
+        };
+        self.generate(
+            table,
+            &name,
+            args,
+            &view.lateral_col_alias,
+            name_parts(&view.lateral_view_name),
+            view.outer,
+        )
+    }
+
+    /// Repeats each row of `table` for the rows that a generator makes of it.
+    pub(super) fn generate(
+        &mut self,
+        table: Table,
+        name: &str,
+        args: Vec<FunctionArg>,
+        aliases: &[Ident],
+        qualifier: Vec<String>,
+        outer: bool,
+    ) -> Result<Table> {
+        let mut binder = self.binder(&table);
+        let (generated, columns) = binder.generator(name, args, aliases, outer)?;
+        binder.check_plain(name, generated.rows.clone())?;
+        let columns = columns.into_iter().map(|column| Named {
+            qualifier: qualifier.clone(),
+            ..column
+        });
+        Ok(Table {
+            plan: generated.unnest(table.plan)?,
+            columns: table.columns.into_iter().chain(columns).collect(),
+            ..table
+        })
+    }
+}
+
+fn input(relation: &Relation, plan: LogicalPlan) -> (Table, Vec<String>) {
+    let mut table = Table::of(plan);
+    let (name, is_files) = match &relation.target {
+        Target::Table(parts) => (
+            parts.clone(),
+            parts.len() == 2
+                && ["csv", "json", "parquet", "text"]
+                    .iter()
+                    .any(|format| same_name(format, &parts[0])),
+        ),
+        Target::Function { .. } => (Vec::new(), true),
+    };
+    if let Some(last) = table
+        .columns
+        .last_mut()
+        .filter(|last| relation.wants_metadata && is_files && last.name == METADATA)
+    {
+        last.reach = Reach::ByName;
+    }
+    (table, name)
+}
+
+/// The name and arguments, if `written` calls a function that makes rows.
+pub(super) fn generator_call(written: &ast::Expr) -> Option<(String, Vec<FunctionArg>)> {
+    let ast::Expr::Function(ast::Function {
+        name,
+        args: FunctionArguments::List(list),
+        over: None,
+        filter: None,
+        ..
+    }) = written
+    else {
+        return None;
+    };
+    let name = name.to_string().to_lowercase();
+    generators::NAMES
+        .contains(&name.as_str())
+        .then(|| (name, list.args.clone()))
+}
+
+/// An array whose elements are about to become rows, in `column`.
+pub(super) struct Generated {
+    pub rows: Value,
+    pub column: String,
+    pub outer: bool,
+}
+
+impl Generated {
+    pub fn unnest(self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        let rows = if self.outer {
+            null_if_empty(self.rows)
+        } else {
+            self.rows
+        };
+        let options = UnnestOptions::new().with_preserve_nulls(self.outer);
+        let plan = extended(plan, [rows.expr.alias(&self.column)])?;
+        LogicalPlanBuilder::from(plan)
+            .unnest_column_with_options(
+                datafusion::common::Column::from_name(self.column),
+                options,
+            )?
+            .build()
+    }
+}
+
+/// Unnest keeps a row for a NULL array, but not for an empty one.
+fn null_if_empty(array: Value) -> Value {
+    let returns = array.data_type.clone();
+    kernel("null_if_empty", vec![array])
+        .infallible()
+        .arrays(returns, |batch| {
+            let list = batch.array(0)?;
+            let empty: BooleanArray = (0..list.len())
+                .map(|row| elements_at(&list, row).is_empty())
+                .collect();
+            Ok(arrow::compute::nullif(&list, &empty)?)
+        })
+}
+
+impl Binder<'_, '_> {
+    /// The array to unnest, and the columns that there will be afterwards.
+    pub fn generator(
+        &mut self,
+        name: &str,
+        args: Vec<FunctionArg>,
+        aliases: &[Ident],
+        outer: bool,
+    ) -> Result<(Generated, Vec<Named>)> {
+        let args = self
+            .arguments(args)?
+            .into_iter()
+            .map(|(_, value)| value)
+            .collect();
+        let made = generator(name, args).at(self.place)?;
+        let column = self.planner.unique("__generated");
+        let element = Value::new(ident(&column), element_of(&made.rows));
+        let mut columns = match element.data_type {
+            DataType::Struct(_) if made.spread => structs::fields(&element)?,
+            _ => vec![("col".to_owned(), element)],
+        };
+        if !aliases.is_empty() && aliases.len() != columns.len() {
+            return plan_err!(
+                "`{name}` makes {} columns here, but has {} aliases",
+                columns.len(),
+                aliases.len()
+            )
+            .at(aliases[0].span);
+        }
+        columns
+            .iter_mut()
+            .zip(aliases)
+            .for_each(|(column, alias)| column.0 = alias.value.clone());
+        let columns = columns
+            .into_iter()
+            .map(|(name, value)| Named::new(name, value))
+            .collect();
+        Ok((
+            Generated {
+                rows: made.rows,
+                column,
+                outer: outer || made.outer,
+            },
+            columns,
+        ))
+    }
+}

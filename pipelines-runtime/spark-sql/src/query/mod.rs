@@ -1,0 +1,80 @@
+//! A parsed query: what it reads, and its plan once those inputs are given.
+
+mod relations;
+
+use datafusion::common::{Result, Span, internal_err};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
+use pipelines_core::syntax;
+use sqlparser::ast;
+
+use crate::error::syntax_error;
+use crate::planner::Planner;
+
+/// One read-only query.
+#[derive(Debug, Clone)]
+pub struct Query {
+    tree: Box<ast::Query>,
+    relations: Vec<Relation>,
+}
+
+/// One place where a query reads from outside itself.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Relation {
+    pub target: Target,
+    /// Whether it is read with `STREAM`.
+    pub streaming: bool,
+    /// A function's `name => constant` arguments, or a table's `WITH (name = value, …)`.
+    pub options: Vec<(String, String)>,
+    pub as_of: Option<AsOf>,
+    /// Whether the query names `_metadata`. An input of files then has that struct as its last
+    /// column, which `*` leaves out.
+    pub wants_metadata: bool,
+    pub span: Option<Span>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Target {
+    /// The parts of a name, as written.
+    Table(Vec<String>),
+    /// A name in lower case, and the constants given without a name.
+    Function {
+        name: String,
+        arguments: Vec<String>,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum AsOf {
+    Version(i64),
+    /// The SQL text of an expression.
+    Timestamp(String),
+}
+
+impl Query {
+    pub fn parse(text: &str) -> Result<Query> {
+        let tree = syntax::parse_query(text).map_err(syntax_error)?;
+        Ok(Query {
+            relations: relations::find(&tree)?,
+            tree,
+        })
+    }
+
+    /// What the query reads from outside, in the order of the text.
+    pub fn relations(&self) -> &[Relation] {
+        &self.relations
+    }
+
+    /// Plans the query over one input for each of its relations.
+    pub fn plan(&self, state: &SessionState, inputs: Vec<LogicalPlan>) -> Result<LogicalPlan> {
+        if inputs.len() != self.relations.len() {
+            return internal_err!(
+                "a query of {} relations was given {} inputs",
+                self.relations.len(),
+                inputs.len()
+            );
+        }
+        let mut planner = Planner::new(state, self.relations.iter().zip(inputs).collect());
+        planner.query(*self.tree.clone())?.into_output()
+    }
+}

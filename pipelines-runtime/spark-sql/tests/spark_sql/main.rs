@@ -1,0 +1,4 @@
+//! The crate's tests, in one binary so that DataFusion is linked once.
+
+mod answers;
+mod harness;
