@@ -1,0 +1,103 @@
+//! How Spark's JSON library bends and rewrites JSON, which `from_json` has to match.
+
+use std::fmt::Write;
+
+use crate::issue::json_string;
+use crate::syntax::json::{Cursor, Fault, unescape};
+
+/// What Java prints for half a surrogate pair.
+pub const HALF_SURROGATE: char = '?';
+
+/// Rewrites strings in single quotes, and further spellings of infinity, as the tokenizer reads
+/// them.
+pub fn standardized(text: &str) -> String {
+    let mut json = String::with_capacity(text.len());
+    let (mut rest, mut open) = (text, None);
+    while let Some(character) = rest.chars().next() {
+        let mut length = character.len_utf8();
+        match (open, character) {
+            (Some(_), '\\') => {
+                length += rest[1..].chars().next().map_or(0, char::len_utf8);
+                json.push_str(if rest.starts_with("\\'") {
+                    "'"
+                } else {
+                    &rest[..length]
+                });
+            }
+            (None, '"' | '\'') => {
+                open = Some(character);
+                json.push('"');
+            }
+            (Some(quote), _) if quote == character => {
+                open = None;
+                json.push('"');
+            }
+            (Some(_), '"') => json.push_str("\\\""),
+            (None, '+') if rest.starts_with("+I") => {}
+            (None, 'I') if rest.starts_with("INF") => {
+                length = "INF".len();
+                json.push_str("Infinity");
+            }
+            _ => json.push(character),
+        }
+        rest = &rest[length..];
+    }
+    json
+}
+
+/// Appends the next value as Spark puts it in a STRING: without white space, and with each
+/// fraction printed as a DOUBLE. The value has been checked, so its nesting is within the limit.
+pub fn reprint(cursor: &mut Cursor, out: &mut String) -> Result<(), Fault> {
+    let string = |content: &str| {
+        let mut value = String::new();
+        unescape(content, &mut value, Some(HALF_SURROGATE));
+        json_string(&value)
+    };
+    let opening = cursor.peek();
+    let start = out.len();
+    match opening {
+        b'{' => {
+            out.push('{');
+            while let Some(key) = cursor.next_key(out.len() == start + 1)? {
+                out.extend((out.len() > start + 1).then_some(','));
+                out.push_str(&string(&cursor.text[key.start..key.end]));
+                out.push(':');
+                reprint(cursor, out)?;
+            }
+            out.push('}');
+        }
+        b'[' => {
+            out.push('[');
+            while cursor.next_item(out.len() == start + 1)? {
+                out.extend((out.len() > start + 1).then_some(','));
+                reprint(cursor, out)?;
+            }
+            out.push(']');
+        }
+        b'"' => {
+            let quoted = cursor.string()?;
+            out.push_str(&string(&cursor.text[quoted.start..quoted.end]));
+        }
+        _ => match cursor.literal()? {
+            "-0" => out.push('0'),
+            literal => match literal.parse() {
+                Ok(value) if literal.contains(['.', 'e', 'E', 'N', 'I']) => {
+                    print_double(value, out)
+                }
+                _ => out.push_str(literal),
+            },
+        },
+    }
+    Ok(())
+}
+
+/// Java's form, in quotes where JSON has no such number.
+fn print_double(value: f64, out: &mut String) {
+    let scientific = format!("{value:E}");
+    let _ = match scientific.split_once('E') {
+        None => write!(out, "\"{}\"", scientific.replace("inf", "Infinity")),
+        Some(_) if value == 0.0 || (1e-3..1e7).contains(&value.abs()) => write!(out, "{value:?}"),
+        Some((digit, exponent)) if !digit.contains('.') => write!(out, "{digit}.0E{exponent}"),
+        Some(_) => write!(out, "{scientific}"),
+    };
+}
