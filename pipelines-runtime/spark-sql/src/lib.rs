@@ -29,3 +29,10 @@ pub use query::{AsOf, Query, Relation, Target};
 pub use session::{Settings, function_names, is_builtin, session_builder};
 pub use types::parse::{parse_schema, parse_type};
 pub use types::type_name;
+
+/// The aggregate that `sum` becomes, for values and a result of the type `returns`.
+pub fn checked_sum(
+    returns: arrow::datatypes::DataType,
+) -> std::sync::Arc<datafusion::logical_expr::AggregateUDF> {
+    accumulators::Sum::of(returns)
+}
