@@ -131,6 +131,10 @@ pub enum Problem {
     )]
     Parquet(String),
     #[error(
+        "column `{0}` is a Parquet INTERVAL, which no table can hold\nhint: declare a schema that leaves it out"
+    )]
+    Interval(String),
+    #[error(
         "the file's name does not tell its format\nhint: set format => 'csv', 'json', 'parquet' or 'text'"
     )]
     UnknownFormat,

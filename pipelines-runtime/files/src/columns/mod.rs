@@ -1,13 +1,13 @@
 //! Array builders that check each value as it is added, and can take back part of a record.
 
 mod members;
+mod nulls;
 mod text;
 
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, BinaryArray, BooleanArray, ListArray, MapArray, NullBufferBuilder, PrimitiveArray,
-    StructArray,
+    ArrayRef, BinaryArray, BooleanArray, ListArray, MapArray, PrimitiveArray, StructArray,
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::cast;
@@ -18,11 +18,12 @@ use crate::error::Misfit;
 use crate::options::Options;
 use crate::values::{Fit, Kind, Token, ValueReader};
 pub use members::{Lookup, Members, Target};
+use nulls::Nulls;
 pub use text::TextBuilder;
 
 pub struct Column {
     pub data_type: DataType,
-    pub nulls: NullBufferBuilder,
+    pub nulls: Nulls,
     pub values: Values,
 }
 
@@ -92,7 +93,7 @@ impl Column {
         };
         Self {
             data_type: data_type.clone(),
-            nulls: NullBufferBuilder::new(0),
+            nulls: Nulls::default(),
             values,
         }
     }
@@ -191,7 +192,7 @@ impl Column {
     /// Takes the values, and leaves the column empty.
     pub fn finish(&mut self) -> Result<ArrayRef, ArrowError> {
         let length = self.len();
-        let nulls = self.nulls.finish().filter(|nulls| nulls.null_count() > 0);
+        let nulls = self.nulls.finish();
         Ok(match &mut self.values {
             Values::Text(builder) => cast(&builder.finish(nulls), &self.data_type)?,
             Values::Words(words, _) => narrow(take_snug(words), nulls, &self.data_type),

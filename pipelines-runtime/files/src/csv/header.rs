@@ -59,6 +59,7 @@ pub fn read(window: &mut Window, options: &Options) -> Result<Option<Header>, St
             .flat_map(|schema| schema.fields())
             .map(|field| fold(field.name().trim()))
             .collect(),
+        is_declared: options.schema.is_some(),
         options: csv,
     };
     let (start, dialect) = with_enough_text(window, |view| search.find(probe(view)))?;
@@ -80,13 +81,25 @@ pub fn read(window: &mut Window, options: &Options) -> Result<Option<Header>, St
         return Err(problem.at(0).shifted(offset));
     }
     let below = with_enough_text(window, |view| search.row_below(probe(view), &row, dialect))?;
+    let is_sure = search.is_declared
+        || csv.skip_rows.is_some()
+        || csv.headless
+        || search.count_named(&row) > 0;
+    if !is_sure
+        && with_enough_text(window, |view| {
+            search.is_title(probe(view), &row, &below, dialect)
+        })?
+    {
+        let title = excerpt(&row.cells.join(&dialect.separator));
+        return Err(Problem::TitleForHeader(title).at(0).shifted(offset));
+    }
     if !csv.headless {
         window.consume(row.next);
     }
     Ok(Some(Header {
         dialect: dialect.clone(),
         cells: row.cells,
-        below,
+        below: below.cells,
         offset,
     }))
 }
@@ -127,14 +140,20 @@ fn skip_line_if(window: &mut Window, mut test: impl FnMut(&str) -> bool) -> Resu
 }
 
 fn is_empty_line(line: &str, separator: Option<&str>, options: &CsvOptions) -> bool {
-    let is_bare = |separator: &str| line.split(separator).all(|cell| cell.trim().is_empty());
+    let is_bare = |separator: &str| line.split(separator).all(is_blank);
     let is_comment = options
         .comment
         .is_some_and(|mark| line.as_bytes().first() == Some(&mark));
     is_comment || separator.map_or_else(|| SEPARATORS.into_iter().any(is_bare), is_bare)
 }
 
+fn is_blank(cell: &str) -> bool {
+    cell.trim().is_empty()
+}
+
+#[derive(Default)]
 struct Row {
+    start: usize,
     cells: Vec<String>,
     flaw: Option<Flaw>,
     next: usize,
@@ -153,6 +172,7 @@ impl Row {
             value
         };
         Some(Self {
+            start,
             cells: cells.iter().map(content).collect(),
             flaw: record.flaw,
             next: record.next,
@@ -160,10 +180,7 @@ impl Row {
     }
 
     fn filled(&self) -> usize {
-        self.cells
-            .iter()
-            .filter(|cell| !cell.trim().is_empty())
-            .count()
+        self.cells.iter().filter(|cell| !is_blank(cell)).count()
     }
 }
 
@@ -172,6 +189,8 @@ struct Search<'a> {
     dialects: Vec<Dialect>,
     /// The folded names of the declared columns.
     wanted: Vec<String>,
+    /// They are a schema, which every file has some of, and not mere hints.
+    is_declared: bool,
     options: &'a CsvOptions,
 }
 
@@ -179,35 +198,67 @@ impl Search<'_> {
     /// Where the header starts, and how it is split: the first line that names two declared
     /// columns, or else one, or else the first line of all.
     fn find(&self, view: View) -> Option<(usize, &Dialect)> {
-        let (mut start, mut widest_title) = (0, 0);
+        let (mut start, mut widest_title, mut follows_gap) = (0, 0, false);
         let (mut first, mut naming_one) = (None, None);
         for _ in 0..MOST_TITLE_LINES {
             let found = line(view.text.as_bytes(), start, view.last)?;
-            if !is_empty_line(
-                &view.text[start..found.end],
-                Some(&self.dialects[0].separator),
-                self.options,
-            ) {
+            let is_gap = self.is_empty(&view.text[start..found.end], &self.dialects[0]);
+            if !is_gap {
                 let (dialect, row) = self.best_split(view, start)?;
                 let named = self.count_named(&row);
-                first.get_or_insert((start, dialect));
-                // One cell of data may happen to be a column's name, but titles are narrow.
-                let stands_out =
-                    named == 1 && (row.filled() > widest_title || row.cells.len() == 1);
-                if named >= 2 || self.wanted.is_empty() || (stands_out && self.wanted.len() == 1) {
+                let (_, first_dialect) = *first.get_or_insert((start, dialect));
+                // Data may happen to hold a column's name, but it looks like the lines above it.
+                let stands_out = row.filled() > widest_title
+                    || follows_gap
+                    || (row.cells.len() > 1 && dialect.separator != first_dialect.separator)
+                    || (self.is_declared && (named >= 2 || row.cells.len() == 1));
+                if stands_out && named >= self.wanted.len().min(2) {
                     return Some((start, dialect));
                 }
-                if stands_out {
+                if stands_out && named == 1 {
                     naming_one.get_or_insert((start, dialect));
                 }
                 widest_title = widest_title.max(row.filled());
             }
-            start = found.next;
+            (start, follows_gap) = (found.next, is_gap);
             if start == view.text.len() && view.last {
                 break;
             }
         }
         Some(naming_one.or(first).unwrap_or((0, &self.dialects[0])))
+    }
+
+    /// Whether `row`, which would be taken for the header, is more likely a title above it.
+    fn is_title(&self, view: View, row: &Row, below: &Row, dialect: &Dialect) -> Option<bool> {
+        // A spreadsheet pads a title with empty cells. But the first columns are often an index
+        // with no name.
+        let pairs = row
+            .cells
+            .iter()
+            .zip(&below.cells)
+            .skip_while(|(name, _)| is_blank(name));
+        let nameless = pairs
+            .filter(|(name, value)| is_blank(name) && !is_blank(value))
+            .count();
+        if nameless > 0 && nameless >= row.filled() {
+            return Some(true);
+        }
+        // Or a gap sets it off from a row of words, which is right above a row with numbers.
+        let is_number = |cell: &String| cell.trim().parse::<f64>().is_ok();
+        if below.start == row.next
+            || below
+                .cells
+                .iter()
+                .any(|cell| is_blank(cell) || is_number(cell))
+        {
+            return Some(false);
+        }
+        let third = self.row_below(view, below, dialect)?;
+        Some(third.start == below.next && third.cells.iter().any(is_number))
+    }
+
+    fn is_empty(&self, line: &str, dialect: &Dialect) -> bool {
+        is_empty_line(line, Some(&dialect.separator), self.options)
     }
 
     fn count_named(&self, row: &Row) -> usize {
@@ -243,17 +294,14 @@ impl Search<'_> {
         }
         let mut ranked = Vec::new();
         for (dialect, row) in splits {
-            let is_regular = self.row_below(view, &row, dialect)?.len() == row.cells.len();
-            ranked.push((
-                (
-                    self.count_named(&row),
-                    row.flaw.is_none(),
-                    is_regular,
-                    row.cells.len(),
-                ),
-                dialect,
-                row,
-            ));
+            let is_regular = self.row_below(view, &row, dialect)?.cells.len() == row.cells.len();
+            let rank = (
+                self.count_named(&row),
+                row.flaw.is_none(),
+                is_regular,
+                row.cells.len(),
+            );
+            ranked.push((rank, dialect, row));
         }
         ranked
             .into_iter()
@@ -261,19 +309,16 @@ impl Search<'_> {
             .map(|(_, dialect, row)| (dialect, row))
     }
 
-    fn row_below(&self, view: View, above: &Row, dialect: &Dialect) -> Option<Vec<String>> {
+    /// At the end of the file, it has no cells.
+    fn row_below(&self, view: View, above: &Row, dialect: &Dialect) -> Option<Row> {
         let mut start = above.next;
         loop {
             let found = line(view.text.as_bytes(), start, view.last)?;
             if found.next == start {
-                return Some(Vec::new());
+                return Some(Row::default());
             }
-            if !is_empty_line(
-                &view.text[start..found.end],
-                Some(&dialect.separator),
-                self.options,
-            ) {
-                return Some(Row::split(view, start, dialect)?.cells);
+            if !self.is_empty(&view.text[start..found.end], dialect) {
+                return Row::split(view, start, dialect);
             }
             start = found.next;
         }

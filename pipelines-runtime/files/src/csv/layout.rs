@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use itertools::Itertools;
 
 use super::header::{self, Header};
-use crate::error::{Damage, Problem, Stop, excerpt};
+use crate::error::{Damage, Problem, Stop};
 use crate::listing::folder_values;
 use crate::options::{Options, fold};
 use crate::syntax::csv::{Cell, Dialect, Flaw, Form, Record, line};
@@ -51,12 +51,6 @@ impl<'a> Layout<'a> {
                 &header.below,
             ),
         };
-        let is_sure =
-            options.schema.is_some() || options.csv.skip_rows.is_some() || options.csv.headless;
-        if !is_sure && is_title(&header) {
-            let title = excerpt(&header.cells.join(&header.dialect.separator));
-            return Err(Problem::TitleForHeader(title).at(0).shifted(header.offset));
-        }
         let named = names
             .iter()
             .rposition(|name| !name.is_empty())
@@ -76,7 +70,7 @@ impl<'a> Layout<'a> {
             columns: headings(names, options),
             offset: header.offset,
             widths: named..=widest,
-            is_spaced: is_spaced && options.csv.trim_start.is_none(),
+            is_spaced: is_spaced && !options.csv.headless && options.csv.trim_start.is_none(),
             dialect: header.dialect,
             options,
         }))
@@ -190,21 +184,6 @@ fn positional_names(header: &Header, path: &str, options: &Options) -> Vec<Strin
                 && !options.is_corrupt_column(name)
         })
         .collect()
-}
-
-/// A spreadsheet pads its title with empty cells, which leaves the row below without names.
-fn is_title(header: &Header) -> bool {
-    let is_filled = |cell: &String| !cell.trim().is_empty();
-    // The first columns are often an index with no name.
-    let pairs = header
-        .cells
-        .iter()
-        .zip(&header.below)
-        .skip_while(|(name, _)| !is_filled(name));
-    let nameless = pairs
-        .filter(|(name, value)| !is_filled(name) && is_filled(value))
-        .count();
-    nameless > 0 && nameless >= header.cells.iter().filter(|cell| is_filled(cell)).count()
 }
 
 /// As in Spark, an unnamed column is `_c` and its position, and a repeated name gains its

@@ -19,6 +19,10 @@ pub struct Seen {
     /// The most digits before and after a decimal point.
     whole_digits: u8,
     scale: u8,
+    /// The fewest digits after a decimal point.
+    least_scale: u8,
+    /// Some value was like `19.90`, with a zero that no program prints for a float.
+    is_padded: bool,
     /// Some value was more than blank text or the word `NaN`.
     is_telling: bool,
 }
@@ -31,6 +35,8 @@ impl Seen {
             candidates,
             whole_digits: 0,
             scale: 0,
+            least_scale: u8::MAX,
+            is_padded: false,
             is_telling: true,
         }
     }
@@ -67,6 +73,8 @@ impl Seen {
             return Self {
                 whole_digits: numeral.whole_digits,
                 scale: numeral.scale,
+                least_scale: numeral.scale,
+                is_padded: token == Token::Text && numeral.scale > 1 && text.ends_with('0'),
                 ..Self::only(candidates)
             };
         }
@@ -91,6 +99,8 @@ impl Seen {
                 candidates,
                 whole_digits: self.whole_digits.max(other.whole_digits),
                 scale: self.scale.max(other.scale),
+                least_scale: self.least_scale.min(other.least_scale),
+                is_padded: self.is_padded || other.is_padded,
                 is_telling: self.is_telling || other.is_telling,
             },
         }
@@ -99,10 +109,12 @@ impl Seen {
     pub fn data_type(self) -> DataType {
         let holds = |candidate| self.is_telling && self.candidates & candidate != 0;
         let is_short = self.whole_digits.saturating_add(self.scale) <= DECIMAL128_MAX_PRECISION;
+        let is_fixed_point =
+            holds(DECIMAL) && is_short && self.is_padded && self.least_scale == self.scale;
         let types = [
             (holds(BOOLEAN), DataType::Boolean),
             (holds(BIGINT), DataType::Int64),
-            (holds(DOUBLE), DataType::Float64),
+            (holds(DOUBLE) && !is_fixed_point, DataType::Float64),
             (
                 holds(DECIMAL) && is_short,
                 DataType::Decimal128(DECIMAL128_MAX_PRECISION, self.scale as i8),

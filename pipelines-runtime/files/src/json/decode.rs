@@ -243,7 +243,7 @@ impl Decoder {
             let (name, known_issues, row, start) =
                 (cursor.name(key), self.issues.len(), keys.len(), cursor.at);
             let is_new = names.insert(name.clone()) || self.as_spark;
-            let fits = keys.push(&name, Token::Text).is_ok() && keys.nulls.is_valid(row);
+            let fits = keys.push(&name, Token::Text).is_ok() && !keys.nulls.is_null(row);
             if is_new && fits {
                 self.value(cursor, values, depth + 1)?;
                 entries.column.nulls.append_non_null();

@@ -15,7 +15,7 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 use crate::columns::Column;
 use crate::error::Misfit;
 use crate::infer::shape::wider;
-use crate::issue::Issue;
+use crate::issue::{Issue, json_string};
 use crate::options::{Options, fold};
 use crate::values::{Fit, Token};
 
@@ -289,22 +289,22 @@ fn casts_exactly(from: &DataType, to: &DataType) -> bool {
     }
 }
 
+/// Values as JSON. What JSON has no form for, such as NaN or a map with numbers for keys, is a
+/// string.
 fn json_texts(array: &ArrayRef, indexes: impl Iterator<Item = usize>) -> Result<Vec<String>> {
-    let mut indexes = indexes.peekable();
-    if indexes.peek().is_none() {
-        return Ok(Vec::new());
-    }
-    let (field, options) = (
-        Arc::new(Field::new("", array.data_type().clone(), true)),
-        EncoderOptions::default(),
-    );
-    let mut encoder = make_encoder(&field, array, &options)?;
+    let field = Arc::new(Field::new("", array.data_type().clone(), true));
+    let options = EncoderOptions::default();
+    let mut encoder = make_encoder(&field, array, &options).ok();
+    let formatter = ArrayFormatter::try_new(array, &FormatOptions::new())?;
     let text = |at| {
         let mut json = Vec::new();
-        if !encoder.is_null(at) {
+        if let Some(encoder) = encoder.as_mut().filter(|encoder| !encoder.is_null(at)) {
             encoder.encode(at, &mut json);
         }
-        String::from_utf8_lossy(&json).into_owned()
+        Ok(match &json[..] {
+            b"" | b"null" => json_string(&formatter.value(at).try_to_string()?),
+            json => String::from_utf8_lossy(json).into_owned(),
+        })
     };
-    Ok(indexes.map(text).collect())
+    indexes.map(text).collect()
 }

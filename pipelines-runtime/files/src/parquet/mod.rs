@@ -60,6 +60,17 @@ pub fn scan(file: &Opened, span: Span, options: &Options, rows: &mut Rows) -> Re
         matches!(target, Target::Column(_)) || (rows.rescues() && *target == Target::Undeclared)
     };
     let read = targets.iter().positions(is_read).collect_vec();
+    // The Parquet library would drop an interval's months without a word.
+    let has_interval = |column: &&FieldRef| {
+        let alone = Schema::new([Arc::clone(column)]);
+        alone
+            .flattened_fields()
+            .iter()
+            .any(|field| matches!(field.data_type(), DataType::Interval(_)))
+    };
+    if let Some(column) = read.iter().map(|&index| &columns[index]).find(has_interval) {
+        return Err(Problem::Interval(column.name().clone()).into());
+    }
     let groups = Groups::of(&metadata, span);
     let mut row = groups.rows_before;
     rows.skip(row);

@@ -310,7 +310,7 @@ impl<'a> Rows<'a> {
             .iter()
             .filter(|issue| !matches!(issue.kind, IssueKind::Undeclared))
             .count();
-        if losses > 0 && (self.options.rescued_column.is_none() || mode == Mode::DropMalformed) {
+        if losses > 0 && (!self.rescues() || mode == Mode::DropMalformed) {
             self.misfits.add(losses);
         }
         let json = (self.rescues() && !issues.is_empty()).then(|| rescued_json(issues));

@@ -50,7 +50,7 @@ pub fn names_zone(text: &str) -> bool {
         .all(|byte| matches!(byte, b'0'..=b'9' | b':' | b'.'))
 }
 
-fn starts_with_iso_date(text: &str) -> bool {
+pub fn starts_with_iso_date(text: &str) -> bool {
     match text.as_bytes().first_chunk::<DATE_LENGTH>() {
         Some(&[a, b, c, d, b'-', e, f, b'-', g, h]) => {
             [a, b, c, d, e, f, g, h].iter().all(u8::is_ascii_digit)

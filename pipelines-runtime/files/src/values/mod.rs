@@ -151,6 +151,10 @@ impl ValueReader {
             .ok_or(Misfit::Type),
             Kind::Date | Kind::Timestamp | Kind::LocalTimestamp => match self.read_pattern(text) {
                 Some(value) => Ok(value),
+                // `01/31/2024` against `dd/MM/yyyy` shows that the pattern is wrong for the file.
+                None if self.pattern().is_some() && !date::starts_with_iso_date(text) => {
+                    Err(Misfit::Date)
+                }
                 None => date::read(text, self.kind, &self.spellings.zone).map(i128::from),
             },
             kind if token == Token::Literal => number::read(text, kind),

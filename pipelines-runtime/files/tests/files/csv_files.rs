@@ -187,3 +187,24 @@ fn a_text_file_is_its_lines() {
         ["a,\"b\r\n\n c"]
     );
 }
+
+#[test]
+fn a_title_is_told_from_data_that_names_a_column() {
+    for content in [
+        "Cities, May 2026\n\nid,city\n1,Bonn\n",
+        "Cities, May 2026\nid;city\n1;Bonn\n",
+        "Cities\nid\n1\n",
+    ] {
+        assert_eq!(
+            csv(content).rows(&[("schema", "id INT")]),
+            ["1"],
+            "{content:?}"
+        );
+    }
+    let hints = ("schemaHints", "id INT, city STRING");
+    assert_eq!(
+        csv("from,to\nid,city\n").rows(&[hints]),
+        ["id|city|NULL|NULL"]
+    );
+    assert_eq!(csv("word\nid\n").rows(&[hints]), ["id|NULL|NULL"]);
+}

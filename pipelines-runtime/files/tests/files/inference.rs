@@ -14,6 +14,8 @@ fn a_type_holds_every_value_of_its_column() {
         ("92233720368547758091 1", "DECIMAL(38,0)"),
         ("9007199254740993 0.5", "DECIMAL(38,1)"),
         ("123456789012345678.91", "DECIMAL(38,2)"),
+        ("19.90 5.25", "DECIMAL(38,2)"),
+        ("19.99 5.25", "DOUBLE"),
         ("true FALSE", "BOOLEAN"),
         ("2024-01-31", "DATE"),
         ("2024-01-31T10:00:00.123456+02:00", "TIMESTAMP"),
@@ -140,6 +142,12 @@ fn csv_columns_get_names() {
     assert_eq!(
         Project::with("a.csv", "1;x\n").columns(&[("header", "false")]),
         "_c0 BIGINT, _c1 STRING"
+    );
+    Project::with("a.csv", "Cities, May 2026\n\nid,city\n1,Bonn\n")
+        .refuses(&[], &["title", "skipRows"]);
+    assert_eq!(
+        columns("id,city\r\r\nx,Bonn\r\r\n1,Ulm\r\r\n"),
+        "id STRING, city STRING"
     );
     let titled = Project::with("a.csv", "Report,,\n,,\na,b,c\n1,2,3\n");
     titled.refuses(&[], &["line 1", "title", "skipRows"]);

@@ -205,3 +205,14 @@ fn a_cut_file_is_refused() {
         .refuses(&[], &["in/a.parquet", "not a readable Parquet file"]);
     Project::with("a.csv", whole).refuses(&[], &["this is a Parquet file"]);
 }
+
+#[test]
+fn odd_values_are_not_lost() {
+    let months = IntervalYearMonthArray::from(vec![14]);
+    let project = parquet(&[
+        ("span", &months),
+        ("x", &Float64Array::from(vec![f64::NAN])),
+    ]);
+    project.refuses(&[], &["`span`", "INTERVAL"]);
+    project.refuses(&[("schema", "x INT")], &["holds \"NaN\""]);
+}

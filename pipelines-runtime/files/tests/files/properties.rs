@@ -201,3 +201,47 @@ fn damaged_json_is_broken_exactly_when_serde_json_says_so() {
         assert_eq!(row.contains("_corrupt_record"), is_broken, "{line}");
     }
 }
+
+#[test]
+fn a_damaged_file_reads_the_same_however_it_is_cut() {
+    let schema = (
+        "schema",
+        "id INT, day DATE, at TIMESTAMP, n DECIMAL(9,2), s STRING",
+    );
+    for seed in 0..4 {
+        let random = &mut StdRng::seed_from_u64(seed);
+        let (name, head, record) = match seed % 2 {
+            0 => (
+                "a.csv",
+                "id;day;at;n;s\n",
+                "7;31 Jan 2024;1/31/2024 6:30 PM;(1 234.5);\"a;\n\"\"b\"\" and some more words\"\r\n",
+            ),
+            _ => (
+                "a.json",
+                "",
+                "{\"id\":7,\"day\":\"2024-01-31\",\n\"s\":{\"k\":\n{\"a\":\"\\u00e9\"}\n},\"n\":\"12.5e1\"}\n",
+            ),
+        };
+        let mut content = head.to_owned();
+        while content.len() < 800_000 {
+            let mut record = record.chars().collect_vec();
+            if random.random_ratio(1, 3) {
+                let at = random.random_range(0..record.len());
+                record[at] = "\"\n\r;:-{}\\ 0é😀".chars().choose(random).unwrap();
+            }
+            content.extend(record);
+        }
+        let mut project = Project::with(name, content);
+        project.with_metadata = true;
+        let whole = project.batches(&[schema, RESCUE]).unwrap();
+        project.partitions = 3;
+        let cut = project.batches(&[schema, RESCUE]).unwrap();
+        let joined = |batches: &[RecordBatch]| {
+            arrow::compute::concat_batches(&whole[0].schema(), batches).unwrap()
+        };
+        assert!(
+            cut.len() >= 3 && joined(&cut) == joined(&whole),
+            "seed {seed}"
+        );
+    }
+}

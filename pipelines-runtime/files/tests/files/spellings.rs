@@ -199,3 +199,11 @@ fn a_point_is_not_trusted_beside_decimal_commas() {
         ["12.5", "1.234"]
     );
 }
+
+#[test]
+fn a_date_against_the_pattern_is_refused() {
+    column(&["01/31/2024"]).refuses(
+        &[("schema", "v DATE"), ("dateFormat", "dd/MM/yyyy")],
+        &["01/31/2024", "dateFormat"],
+    );
+}
