@@ -26,11 +26,16 @@ pub struct Conf(BTreeMap<String, String>);
 impl Conf {
     pub fn set(&mut self, key: &str, value: &str) -> Result<(), Diagnostic> {
         let is_other = |usual: &str| !value.eq_ignore_ascii_case(usual);
-        let changes_meaning = FIXED.iter().any(|(fixed, usual)| *fixed == key && is_other(usual))
+        let changes_meaning = FIXED
+            .iter()
+            .any(|(fixed, usual)| *fixed == key && is_other(usual))
             || key.starts_with("spark.sql.legacy.") && is_other("false") && is_other("CORRECTED");
         if changes_meaning {
-            return Err(Diagnostic::new(format!("`{key}` cannot be set to `{value}`"))
-                .hint("SQL means what it means under Spark 4's defaults, so remove this setting"));
+            return Err(
+                Diagnostic::new(format!("`{key}` cannot be set to `{value}`")).hint(
+                    "SQL means what it means under Spark 4's defaults, so remove this setting",
+                ),
+            );
         }
         self.0.insert(key.to_owned(), value.to_owned());
         Ok(())
@@ -57,7 +62,9 @@ impl Conf {
         let cursor = Cursor::new(text, start)?;
         let (mut filled, mut copied) = (String::new(), 0);
         for (opening, _) in text.match_indices("${") {
-            let Some((token, location)) = cursor.token_over(opening) else { continue };
+            let Some((token, location)) = cursor.token_over(opening) else {
+                continue;
+            };
             let rest = &text[opening + 2..];
             let is_key = |c: char| c.is_alphanumeric() || "._-:".contains(c);
             let key = &rest[..rest.find(|c| !is_key(c)).unwrap_or(rest.len())];
@@ -85,8 +92,10 @@ fn quote_for(token: &Token, key: &str, value: &str) -> Result<String, Diagnostic
         Token::SingleQuotedRawStringLiteral(_) | Token::DoubleQuotedRawStringLiteral(_)
             if value.contains(['\'', '"']) =>
         {
-            return Err(Diagnostic::new(format!("the value of `{key}` has a quote in it"))
-                .hint("a raw string cannot hold one, so use an ordinary string here"));
+            return Err(
+                Diagnostic::new(format!("the value of `{key}` has a quote in it"))
+                    .hint("a raw string cannot hold one, so use an ordinary string here"),
+            );
         }
         _ => value.to_owned(),
     })

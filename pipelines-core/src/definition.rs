@@ -6,13 +6,24 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Conf, DatasetName, Location, Namespace, PartitionField};
+use crate::{Conf, DatasetName, Diagnostic, FlowMode, Location, Namespace, PartitionField};
 
 /// A piece of SQL, and where it starts.
 #[derive(Clone, Debug)]
 pub struct Sql {
     pub text: String,
     pub location: Location,
+}
+
+impl Sql {
+    /// This inside other SQL, with its own part still where it was in its file.
+    pub(crate) fn prefixed(mut self, before: &str, after: &str) -> Self {
+        self.location.column = self.location.column.saturating_sub(before.len()).max(1);
+        Self {
+            text: format!("{before}{}{after}", self.text),
+            ..self
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,6 +52,15 @@ pub enum Action {
     Warn,
     Drop,
     Fail,
+    /// Moves it to the table's quarantine.
+    Quarantine,
+}
+
+impl Action {
+    /// Whether a row that fails is kept out of the table.
+    pub fn rejects(self) -> bool {
+        matches!(self, Self::Drop | Self::Quarantine)
+    }
 }
 
 impl fmt::Display for Action {
@@ -57,6 +77,37 @@ pub struct Expectation {
     pub action: Action,
 }
 
+/// How a materialized view follows its inputs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum RefreshPolicy {
+    /// From the change when that is cheaper.
+    #[default]
+    Auto,
+    /// From the change whenever it can.
+    Incremental,
+    /// As `Incremental`, and a query that cannot is an error.
+    IncrementalStrict,
+    Full,
+}
+
+impl RefreshPolicy {
+    pub fn parse(text: &str) -> Result<Self, Diagnostic> {
+        match text
+            .to_lowercase()
+            .split([' ', '_', '\n', '\r', '\t'])
+            .filter(|word| !word.is_empty())
+            .collect::<Vec<_>>()[..]
+        {
+            ["auto"] => Ok(Self::Auto),
+            ["incremental"] => Ok(Self::Incremental),
+            ["incremental", "strict"] => Ok(Self::IncrementalStrict),
+            ["full"] => Ok(Self::Full),
+            _ => Err(Diagnostic::new(format!("unknown refresh policy `{text}`"))
+                .hint("use AUTO, INCREMENTAL, INCREMENTAL STRICT or FULL")),
+        }
+    }
+}
+
 /// How a dataset's table is described and laid out.
 #[derive(Clone, Debug, Default)]
 pub struct TableOptions {
@@ -68,6 +119,7 @@ pub struct TableOptions {
     pub properties: BTreeMap<String, String>,
     /// Stored, but not readable by other pipelines.
     pub private: bool,
+    pub refresh_policy: RefreshPolicy,
 }
 
 impl TableOptions {
@@ -75,7 +127,9 @@ impl TableOptions {
     pub const RESET_ALLOWED: &str = "pipelines.reset.allowed";
 
     pub fn allows_reset(&self) -> bool {
-        self.properties.get(Self::RESET_ALLOWED).is_none_or(|value| value.eq_ignore_ascii_case("true"))
+        self.properties
+            .get(Self::RESET_ALLOWED)
+            .is_none_or(|value| value.eq_ignore_ascii_case("true"))
     }
 }
 
@@ -95,31 +149,13 @@ impl<Q> Dataset<Q> {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FlowMode {
-    /// The dataset equals the query.
-    Complete,
-    /// Adds the rows that are new in the query's streams.
-    Append,
-    /// Adds the rows of a batch query one time, and again after a full refresh.
-    AppendOnce,
-}
-
-impl FlowMode {
-    /// The mode of the query that a dataset is declared with.
-    pub fn of(kind: DatasetKind) -> Self {
-        match kind {
-            DatasetKind::StreamingTable => Self::Append,
-            DatasetKind::MaterializedView | DatasetKind::View => Self::Complete,
-        }
-    }
-}
-
 #[derive(Clone, Debug)]
 pub struct Flow<Q> {
     /// A dataset's own query is a flow with the dataset's name.
     pub name: String,
     pub mode: FlowMode,
+    /// A batch query that runs one time, and again after a full refresh.
+    pub once: bool,
     pub query: Q,
     /// Rules for this flow's rows, beside those of its target.
     pub expectations: Vec<Expectation>,
@@ -139,6 +175,10 @@ pub struct Declarations<Q> {
 
 impl<Q> Default for Declarations<Q> {
     fn default() -> Self {
-        Self { datasets: Vec::new(), flows: Vec::new(), broken: Vec::new() }
+        Self {
+            datasets: Vec::new(),
+            flows: Vec::new(),
+            broken: Vec::new(),
+        }
     }
 }

@@ -19,13 +19,22 @@ pub struct Location {
 
 impl Location {
     pub fn new(file: impl Into<Arc<str>>, line: usize, column: usize) -> Self {
-        Self { file: file.into(), line, column, width: 0 }
+        Self {
+            file: file.into(),
+            line,
+            column,
+            width: 0,
+        }
     }
 
     /// The place of `line` and `column` in a text that starts here.
     pub fn within(&self, line: u64, column: u64) -> Self {
         let (line, column) = (line.max(1) as usize, column.max(1) as usize);
-        let column = if line == 1 { self.column + column - 1 } else { column };
+        let column = if line == 1 {
+            self.column + column - 1
+        } else {
+            column
+        };
         Self::new(self.file.clone(), self.line + line - 1, column)
     }
 
@@ -43,10 +52,13 @@ impl Location {
     fn bytes_in(&self, line: &str) -> std::ops::Range<usize> {
         let start = line.char_indices().nth(self.column.saturating_sub(1));
         let start = start.map_or(line.len(), |(at, _)| at);
-        let end = line[start..].char_indices().enumerate().find(|(index, (_, c))| match self.width {
-            0 => *index > 0 && !c.is_alphanumeric() && *c != '_',
-            width => *index == width,
-        });
+        let end = line[start..]
+            .char_indices()
+            .enumerate()
+            .find(|(index, (_, c))| match self.width {
+                0 => *index > 0 && !c.is_alphanumeric() && *c != '_',
+                width => *index == width,
+            });
         start..end.map_or(line.len(), |(_, (at, _))| start + at)
     }
 }
@@ -67,7 +79,11 @@ pub struct Diagnostic {
 
 impl Diagnostic {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), location: None, hint: None }
+        Self {
+            message: message.into(),
+            location: None,
+            hint: None,
+        }
     }
 
     /// Takes apart an error's text whose remedy stands on a last line that starts with `hint: `.
@@ -108,7 +124,10 @@ impl Diagnostic {
                 None => group.element(Origin::path(&*at.file).line(at.line)),
             };
         }
-        let hint = self.hint.as_ref().map(|hint| Level::HELP.with_name("hint").message(hint));
+        let hint = self
+            .hint
+            .as_ref()
+            .map(|hint| Level::HELP.with_name("hint").message(hint));
         Renderer::styled().render(&[group.elements(hint)])
     }
 }
@@ -154,7 +173,11 @@ impl Diagnostics {
     pub fn or_ok<T>(mut self, value: T) -> Result<T, Self> {
         self.0.sort_by(|a, b| a.location.cmp(&b.location));
         self.0.dedup();
-        if self.is_empty() { Ok(value) } else { Err(self) }
+        if self.is_empty() {
+            Ok(value)
+        } else {
+            Err(self)
+        }
     }
 }
 
@@ -172,7 +195,9 @@ impl Extend<Diagnostic> for Diagnostics {
 
 impl fmt::Display for Diagnostics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|diagnostic| writeln!(f, "{diagnostic}"))
+        self.0
+            .iter()
+            .try_for_each(|diagnostic| writeln!(f, "{diagnostic}"))
     }
 }
 

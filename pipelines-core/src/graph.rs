@@ -78,15 +78,31 @@ impl Graph {
             let feeds_first = |id| self.edges.contains_edge(id, first);
             let (_, path) = astar(&self.edges, first, feeds_first, |_| 1, |_| 0)?;
             let readers_first = std::iter::once(&first).chain(path.iter().rev());
-            let names: Vec<_> = readers_first.map(|id| pipeline[*id].name.to_string()).collect();
-            let places: Vec<_> = path.iter().map(|id| pipeline[*id].location.to_string()).collect();
-            let message = format!("a cycle, in which each reads the next: {}", names.join(" -> "));
+            let names: Vec<_> = readers_first
+                .map(|id| pipeline[*id].name.to_string())
+                .collect();
+            let places: Vec<_> = path
+                .iter()
+                .map(|id| pipeline[*id].location.to_string())
+                .collect();
+            let message = format!(
+                "a cycle, in which each reads the next: {}",
+                names.join(" -> ")
+            );
             let hint = format!("no dataset can depend on itself; see {}", places.join(", "));
-            Some(Diagnostic::new(message).at(&pipeline[first].location).hint(hint))
+            Some(
+                Diagnostic::new(message)
+                    .at(&pipeline[first].location)
+                    .hint(hint),
+            )
         };
         let is_cyclic = |group: &Vec<DatasetId>| {
             group.len() > 1 || self.edges.contains_edge(group[0], group[0])
         };
-        kosaraju_scc(&self.edges).into_iter().filter(is_cyclic).filter_map(describe).collect()
+        kosaraju_scc(&self.edges)
+            .into_iter()
+            .filter(is_cyclic)
+            .filter_map(describe)
+            .collect()
     }
 }

@@ -3,6 +3,7 @@
 mod conf;
 mod definition;
 mod diagnostic;
+mod flow_mode;
 mod graph;
 mod name;
 mod partitioning;
@@ -15,9 +16,10 @@ pub mod syntax;
 
 pub use conf::Conf;
 pub use definition::{
-    Action, Dataset, DatasetKind, Declarations, Expectation, Flow, FlowMode, Sql, TableOptions,
+    Action, Dataset, DatasetKind, Declarations, Expectation, Flow, RefreshPolicy, Sql, TableOptions,
 };
 pub use diagnostic::{Diagnostic, Diagnostics, Location};
+pub use flow_mode::{Cdc, ColumnList, FlowMode, Merge, MergeAction, MergeCase, MergeClause};
 pub use graph::Graph;
 pub use name::{DatasetName, Namespace, same_name, split_name};
 pub use partitioning::{PartitionField, Transform, parse_column_names, parse_partitioning};

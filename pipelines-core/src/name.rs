@@ -8,9 +8,13 @@ use crate::Diagnostic;
 /// File systems take 255 bytes for a folder's name.
 const MAX_NAME_BYTES: usize = 255;
 
+const QUARANTINE: &str = "_quarantine";
+
 /// Whether two names of datasets or columns mean the same one.
 pub fn same_name(a: &str, b: &str) -> bool {
-    a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
+    a.chars()
+        .flat_map(char::to_lowercase)
+        .eq(b.chars().flat_map(char::to_lowercase))
 }
 
 /// The parts of a dotted name. Backticks keep a part whole.
@@ -20,7 +24,9 @@ pub fn split_name(text: &str) -> Vec<String> {
         quoted ^= c == '`';
         c == '.' && !quoted
     });
-    parts.map(|part| part.trim_matches('`').to_owned()).collect()
+    parts
+        .map(|part| part.trim_matches('`').to_owned())
+        .collect()
 }
 
 /// The full name of a dataset. A temporary view has no schema.
@@ -32,13 +38,19 @@ pub struct DatasetName {
 
 impl DatasetName {
     pub fn table_in(schema: impl Into<String>, table: impl Into<String>) -> Self {
-        Self { schema: Some(schema.into()), table: table.into() }
+        Self {
+            schema: Some(schema.into()),
+            table: table.into(),
+        }
     }
 
     /// The name of a temporary view, which has one part.
     pub fn temporary(parts: &[String]) -> Result<Self, Diagnostic> {
         match parts {
-            [table] => Ok(Self { schema: None, table: table.clone() }),
+            [table] => Ok(Self {
+                schema: None,
+                table: table.clone(),
+            }),
             _ => Err(Diagnostic::new(format!(
                 "the temporary view `{}` has a name of several parts",
                 parts.join(".")
@@ -53,6 +65,25 @@ impl DatasetName {
 
     pub fn table(&self) -> &str {
         &self.table
+    }
+
+    /// The table that holds the rows which this one's expectations set aside.
+    pub fn quarantine(&self) -> Self {
+        Self {
+            schema: self.schema.clone(),
+            table: format!("{}{QUARANTINE}", self.table),
+        }
+    }
+
+    /// The table whose quarantine would have this name.
+    pub fn quarantine_owner(&self) -> Option<Self> {
+        let (owner, ending) = self
+            .table
+            .split_at_checked(self.table.len().checked_sub(QUARANTINE.len())?)?;
+        (!owner.is_empty() && ending.eq_ignore_ascii_case(QUARANTINE)).then(|| Self {
+            schema: self.schema.clone(),
+            table: owner.to_owned(),
+        })
     }
 
     /// The same text for every spelling of this name.
@@ -115,10 +146,12 @@ impl Namespace {
         if same_name(catalog, &self.catalog) {
             return Ok(());
         }
-        Err(Diagnostic::new(format!("unknown catalog `{catalog}`")).hint(format!(
-            "this pipeline's catalog is `{}`; the spec's `catalog` key names it",
-            self.catalog
-        )))
+        Err(
+            Diagnostic::new(format!("unknown catalog `{catalog}`")).hint(format!(
+                "this pipeline's catalog is `{}`; the spec's `catalog` key names it",
+                self.catalog
+            )),
+        )
     }
 }
 
@@ -128,7 +161,9 @@ pub(crate) fn check_folder_name(part: &str) -> Result<(), Diagnostic> {
     if (1..=MAX_NAME_BYTES).contains(&part.len()) && part.chars().all(allowed) {
         return Ok(());
     }
-    Err(Diagnostic::new(format!("`{part}` cannot name a schema or a table")).hint(format!(
-        "use letters, digits, `_`, `-` and spaces, {MAX_NAME_BYTES} bytes at most"
-    )))
+    Err(
+        Diagnostic::new(format!("`{part}` cannot name a schema or a table")).hint(format!(
+            "use letters, digits, `_`, `-` and spaces, {MAX_NAME_BYTES} bytes at most"
+        )),
+    )
 }

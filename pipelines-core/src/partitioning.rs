@@ -51,7 +51,10 @@ pub(crate) fn partition_field(cursor: &mut Cursor) -> Result<PartitionField, Dia
     let start = cursor.location();
     let name = cursor.identifier()?;
     if !cursor.at("(") {
-        return Ok(PartitionField { column: name, transform: Transform::Identity });
+        return Ok(PartitionField {
+            column: name,
+            transform: Transform::Identity,
+        });
     }
     cursor.parenthesized(|cursor| {
         let transform = match name.to_lowercase().trim_end_matches('s') {
@@ -85,5 +88,8 @@ fn sized_transform(
         cursor.expect(",")?;
         (cursor.positive_number()?, column)
     };
-    Ok(PartitionField { column, transform: transform(size) })
+    Ok(PartitionField {
+        column,
+        transform: transform(size),
+    })
 }

@@ -6,8 +6,8 @@ use std::ops::Index;
 use itertools::Itertools;
 
 use crate::{
-    Dataset, DatasetKind, DatasetName, Declarations, Diagnostic, Diagnostics, Flow, Location,
-    Namespace, TableOptions, did_you_mean, same_name,
+    Dataset, DatasetKind, DatasetName, Declarations, Diagnostic, Diagnostics, Flow, FlowMode,
+    Location, Namespace, TableOptions, did_you_mean, same_name,
 };
 
 /// A dataset's place in its pipeline, and in the pipeline's graph.
@@ -25,7 +25,11 @@ impl<Q> Pipeline<Q> {
     /// the rest can still be checked.
     pub fn assemble(declarations: Declarations<Q>, errors: &mut Diagnostics) -> Self {
         let broken = declarations.broken.into_iter().collect();
-        let mut pipeline = Self { datasets: Vec::new(), ids: HashMap::new(), broken };
+        let mut pipeline = Self {
+            datasets: Vec::new(),
+            ids: HashMap::new(),
+            broken,
+        };
         for dataset in declarations.datasets {
             errors.keep(pipeline.add_dataset(dataset));
         }
@@ -42,16 +46,25 @@ impl<Q> Pipeline<Q> {
                 let hint = "give it a query with AS, or declare a flow that targets it";
                 errors.push(Diagnostic::new(message).at(&dataset.location).hint(hint));
             }
-            errors.extend(option_errors(dataset).chain(repeated_expectations(dataset)));
+            errors.extend(
+                option_errors(dataset)
+                    .chain(repeated_expectations(dataset))
+                    .chain(mixed_with_cdc(dataset)),
+            );
         }
         pipeline
     }
 
     fn add_dataset(&mut self, dataset: Dataset<Q>) -> Result<DatasetId, Diagnostic> {
         if let Some(first) = self.id_of(&dataset.name).map(|id| &self[id]) {
-            return Err(Diagnostic::new(format!("`{}` is defined twice", dataset.name))
-                .at(&dataset.location)
-                .hint(format!("it is also a {} at {}; rename one", first.kind, first.location)));
+            return Err(
+                Diagnostic::new(format!("`{}` is defined twice", dataset.name))
+                    .at(&dataset.location)
+                    .hint(format!(
+                        "it is also a {} at {}; rename one",
+                        first.kind, first.location
+                    )),
+            );
         }
         let id = DatasetId::new(self.datasets.len());
         self.ids.insert(dataset.name.clone(), id);
@@ -75,11 +88,19 @@ impl<Q> Pipeline<Q> {
         let target = &mut self.datasets[id.index()];
         if target.kind != DatasetKind::StreamingTable {
             let (flow_name, kind, name) = (&flow.name, target.kind, &target.name);
-            return Err(Diagnostic::new(format!("the flow `{flow_name}` targets the {kind} `{name}`"))
-                .at(&flow.location)
-                .hint("flows write to streaming tables; a view has one query, which may use UNION ALL"));
+            return Err(Diagnostic::new(format!(
+                "the flow `{flow_name}` targets the {kind} `{name}`"
+            ))
+            .at(&flow.location)
+            .hint(
+                "flows write to streaming tables; a view has one query, which may use UNION ALL",
+            ));
         }
-        if let Some(first) = target.flows.iter().find(|other| same_name(&other.name, &flow.name)) {
+        if let Some(first) = target
+            .flows
+            .iter()
+            .find(|other| same_name(&other.name, &flow.name))
+        {
             return Err(duplicate_flow(&flow, &first.location));
         }
         target.flows.push(flow);
@@ -87,7 +108,10 @@ impl<Q> Pipeline<Q> {
     }
 
     pub fn datasets(&self) -> impl ExactSizeIterator<Item = (DatasetId, &Dataset<Q>)> {
-        self.datasets.iter().enumerate().map(|(index, dataset)| (DatasetId::new(index), dataset))
+        self.datasets
+            .iter()
+            .enumerate()
+            .map(|(index, dataset)| (DatasetId::new(index), dataset))
     }
 
     pub fn id_of(&self, name: &DatasetName) -> Option<DatasetId> {
@@ -100,7 +124,11 @@ impl<Q> Pipeline<Q> {
     }
 
     /// What a query means by `parts`. A temporary view hides a table of its name.
-    pub fn qualify(&self, parts: &[String], namespace: &Namespace) -> Result<DatasetName, Diagnostic> {
+    pub fn qualify(
+        &self,
+        parts: &[String],
+        namespace: &Namespace,
+    ) -> Result<DatasetName, Diagnostic> {
         match DatasetName::temporary(parts) {
             Ok(view) if self.ids.contains_key(&view) || self.is_broken(&view) => Ok(view),
             _ => namespace.qualify(parts),
@@ -109,7 +137,12 @@ impl<Q> Pipeline<Q> {
 
     /// A hint for a name that neither this pipeline nor the `stored` tables have.
     pub fn suggest(&self, name: &DatasetName, stored: &[DatasetName]) -> Option<String> {
-        let known = || self.datasets.iter().map(|dataset| &dataset.name).chain(stored);
+        let known = || {
+            self.datasets
+                .iter()
+                .map(|dataset| &dataset.name)
+                .chain(stored)
+        };
         let beside = |other: &&DatasetName| match (other.schema(), name.schema()) {
             (Some(a), Some(b)) => same_name(a, b),
             _ => true,
@@ -133,19 +166,41 @@ impl<Q> Index<DatasetId> for Pipeline<Q> {
 fn duplicate_flow<Q>(flow: &Flow<Q>, first: &Location) -> Diagnostic {
     Diagnostic::new(format!("the flow `{}` is defined twice", flow.name))
         .at(&flow.location)
-        .hint(format!("the other is at {first}; progress is kept by name, so rename the new one"))
+        .hint(format!(
+            "the other is at {first}; progress is kept by name, so rename the new one"
+        ))
 }
 
 fn repeated_expectations<Q>(dataset: &Dataset<Q>) -> impl Iterator<Item = Diagnostic> {
     dataset.flows.iter().flat_map(move |flow| {
         let all = dataset.expectations.iter().chain(&flow.expectations);
-        all.duplicates_by(|expectation| expectation.name.to_lowercase()).map(move |repeated| {
-            Diagnostic::new(format!("two expectations are named `{}`", repeated.name))
-                .about(&dataset.name)
-                .at(&repeated.condition.location)
-                .hint("counts are reported by name, so rename one")
-        })
+        all.duplicates_by(|expectation| expectation.name.to_lowercase())
+            .map(move |repeated| {
+                Diagnostic::new(format!("two expectations are named `{}`", repeated.name))
+                    .about(&dataset.name)
+                    .at(&repeated.condition.location)
+                    .hint("counts are reported by name, so rename one")
+            })
     })
+}
+
+/// Change data capture keeps a state of its own, which must account for every row of the table.
+fn mixed_with_cdc<Q>(dataset: &Dataset<Q>) -> Option<Diagnostic> {
+    let (cdc, others): (Vec<_>, Vec<_>) = dataset
+        .flows
+        .iter()
+        .partition(|flow| matches!(flow.mode, FlowMode::Cdc(_)));
+    let (cdc, other) = cdc.first().zip(others.first())?;
+    let diagnostic = Diagnostic::new(format!(
+        "the flow `{}` writes to a table that the AUTO CDC flow `{}` keeps",
+        other.name, cdc.name
+    ));
+    Some(
+        diagnostic
+            .about(&dataset.name)
+            .at(&other.location)
+            .hint("make it an AUTO CDC flow too, or send its rows to that flow's source"),
+    )
 }
 
 fn option_errors<Q>(dataset: &Dataset<Q>) -> impl Iterator<Item = Diagnostic> {

@@ -10,9 +10,20 @@ use walkdir::WalkDir;
 use crate::name::check_folder_name;
 use crate::{Conf, Diagnostic, Location, Namespace, did_you_mean};
 
-const FILE_NAMES: [&str; 4] =
-    ["pipeline.yml", "pipeline.yaml", "spark-pipeline.yml", "spark-pipeline.yaml"];
-const KEYS: [&str; 6] = ["name", "storage", "catalog", "schema", "configuration", "libraries"];
+const FILE_NAMES: [&str; 4] = [
+    "pipeline.yml",
+    "pipeline.yaml",
+    "spark-pipeline.yml",
+    "spark-pipeline.yaml",
+];
+const KEYS: [&str; 6] = [
+    "name",
+    "storage",
+    "catalog",
+    "schema",
+    "configuration",
+    "libraries",
+];
 const DEFAULT_LIBRARY: &str = "transformations/**";
 
 #[derive(Clone, Debug)]
@@ -61,8 +72,11 @@ impl Spec {
                 return Ok(file);
             }
         }
-        Err(Diagnostic::new(format!("no pipeline.yml in {} or above it", folder.display()))
-            .hint("pass --spec FILE, or start a project with `pipelines init --name NAME`"))
+        Err(Diagnostic::new(format!(
+            "no pipeline.yml in {} or above it",
+            folder.display()
+        ))
+        .hint("pass --spec FILE, or start a project with `pipelines init --name NAME`"))
     }
 
     /// The spec file of `folder` itself.
@@ -78,10 +92,15 @@ impl Spec {
     }
 
     pub fn load(file: &Path) -> Result<Self, Diagnostic> {
-        let unreadable = |error| Diagnostic::new(format!("cannot read {}: {error}", file.display()));
+        let unreadable =
+            |error| Diagnostic::new(format!("cannot read {}: {error}", file.display()));
         let text = std::fs::read_to_string(file).map_err(unreadable)?;
         let absolute = std::path::absolute(file).map_err(unreadable)?;
-        let root = absolute.parent().unwrap_or(&absolute).canonicalize().map_err(unreadable)?;
+        let root = absolute
+            .parent()
+            .unwrap_or(&absolute)
+            .canonicalize()
+            .map_err(unreadable)?;
         let location = Location::new(file.file_name().unwrap_or_default().to_string_lossy(), 1, 1);
         let parsed: SpecFile = serde_norway::from_str(text.trim_start_matches('\u{feff}'))
             .map_err(|error| yaml_error(&error, &location))?;
@@ -94,7 +113,8 @@ impl Spec {
         check_folder_name(&schema).map_err(|error| error.at(&line_of(&schema)))?;
         let mut conf = Conf::default();
         for (key, value) in parsed.configuration.iter().flatten() {
-            conf.set(key, value).map_err(|error| error.at(&line_of(key)))?;
+            conf.set(key, value)
+                .map_err(|error| error.at(&line_of(key)))?;
         }
         let includes = |all: Vec<Library>| all.into_iter().map(|one| one.glob.include).collect();
         Ok(Self {
@@ -122,13 +142,20 @@ impl Spec {
         let mut files = BTreeSet::new();
         for include in self.libraries.as_deref().unwrap_or(&default) {
             let is_glob = |part: &&str| part.contains(['*', '?', '[', '{']);
-            let fixed: Vec<_> = include.split('/').take_while(|part| !is_glob(part)).collect();
+            let fixed: Vec<_> = include
+                .split('/')
+                .take_while(|part| !is_glob(part))
+                .collect();
             let start = self.root.join(fixed.join("/"));
             if self.libraries.is_none() && !start.exists() {
                 continue;
             }
             let pattern: Vec<_> = include.split('/').skip(fixed.len()).collect();
-            let pattern = if pattern.is_empty() { "**".to_owned() } else { pattern.join("/") };
+            let pattern = if pattern.is_empty() {
+                "**".to_owned()
+            } else {
+                pattern.join("/")
+            };
             files.extend(matching_sql_files(&start, &pattern).map_err(|error| {
                 Diagnostic::new(format!("cannot list the library `{include}`: {error}"))
                     .at(&self.location)
@@ -139,16 +166,28 @@ impl Spec {
     }
 }
 
-fn matching_sql_files(start: &Path, pattern: &str) -> Result<Vec<PathBuf>, Box<dyn std::error::Error>> {
-    let glob = GlobBuilder::new(pattern).literal_separator(true).build()?.compile_matcher();
+fn matching_sql_files(
+    start: &Path,
+    pattern: &str,
+) -> Result<Vec<PathBuf>, Box<dyn std::error::Error>> {
+    let glob = GlobBuilder::new(pattern)
+        .literal_separator(true)
+        .build()?
+        .compile_matcher();
     // Editors keep backups and lock files under hidden names.
     let is_visible = |entry: &walkdir::DirEntry| {
         entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
     };
     let mut files = Vec::new();
-    for entry in WalkDir::new(start).follow_links(true).into_iter().filter_entry(is_visible) {
+    for entry in WalkDir::new(start)
+        .follow_links(true)
+        .into_iter()
+        .filter_entry(is_visible)
+    {
         let path = entry?.into_path();
-        let is_sql = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("sql"));
+        let is_sql = path
+            .extension()
+            .is_some_and(|ending| ending.eq_ignore_ascii_case("sql"));
         if is_sql && path.is_file() && glob.is_match(path.strip_prefix(start)?) {
             files.push(path.canonicalize()?);
         }
@@ -159,9 +198,16 @@ fn matching_sql_files(start: &Path, pattern: &str) -> Result<Vec<PathBuf>, Box<d
 fn yaml_error(error: &serde_norway::Error, start: &Location) -> Diagnostic {
     let text = error.to_string();
     let message = text.split(" at line ").next().unwrap_or(&text);
-    let place = error.location().map(|at| start.within(at.line() as u64, at.column() as u64));
-    let unknown = message.strip_prefix("unknown field `").and_then(|rest| rest.split('`').next());
-    let mut diagnostic = Diagnostic::new(format!("invalid spec: {}", message.replace("field `", "key `")));
+    let place = error
+        .location()
+        .map(|at| start.within(at.line() as u64, at.column() as u64));
+    let unknown = message
+        .strip_prefix("unknown field `")
+        .and_then(|rest| rest.split('`').next());
+    let mut diagnostic = Diagnostic::new(format!(
+        "invalid spec: {}",
+        message.replace("field `", "key `")
+    ));
     diagnostic.hint = unknown.and_then(|key| did_you_mean(key, KEYS));
     diagnostic.at(place.as_ref().unwrap_or(start))
 }

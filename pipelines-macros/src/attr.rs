@@ -6,7 +6,9 @@ use syn::parse::{ParseStream, Parser};
 use syn::punctuated::Punctuated;
 use syn::{Attribute, Error, Expr, ExprLit, Lit, LitStr, Meta, Result, Token, parenthesized};
 
-const FLAGS: [&str; 3] = ["once", "private", "volatile"];
+const FLAGS: [&str; 4] = ["once", "private", "volatile", FLAG_OR_LIST];
+/// A flag that may instead be given a list of columns.
+const FLAG_OR_LIST: &str = "ignore_null_updates";
 const PROPERTIES: &str = "properties";
 
 #[derive(Default)]
@@ -33,10 +35,23 @@ impl Options {
             let mut text = None;
             if name == PROPERTIES {
                 options.properties = properties(meta.input)?;
-            } else if !FLAGS.contains(&name.as_str()) {
-                text = Some(meta.value()?.parse()?);
-            } else if meta.input.peek(Token![=]) && !meta.value()?.parse::<syn::LitBool>()?.value {
-                return Ok(());
+            } else if meta.input.peek(Token![=]) || !FLAGS.contains(&name.as_str()) {
+                match meta.value()?.parse()? {
+                    Lit::Bool(flag) if FLAGS.contains(&name.as_str()) && !flag.value => {
+                        return Ok(());
+                    }
+                    Lit::Bool(_) if FLAGS.contains(&name.as_str()) => {}
+                    Lit::Int(number) if name == "scd_type" => {
+                        text = Some(LitStr::new(number.base10_digits(), number.span()))
+                    }
+                    Lit::Str(given) if name == FLAG_OR_LIST || !FLAGS.contains(&name.as_str()) => {
+                        text = Some(given)
+                    }
+                    other if FLAGS.contains(&name.as_str()) => {
+                        return Err(Error::new_spanned(other, "expected `true` or `false`"));
+                    }
+                    other => return Err(Error::new_spanned(other, "expected text in quotes")),
+                }
             }
             options.given.push((key.clone(), text));
             Ok(())
@@ -50,7 +65,10 @@ impl Options {
     }
 
     pub fn key(&self, name: &str) -> Option<&Ident> {
-        self.given.iter().map(|(key, _)| key).find(|key| *key == name)
+        self.given
+            .iter()
+            .map(|(key, _)| key)
+            .find(|key| *key == name)
     }
 
     pub fn text(&self, name: &str) -> Option<&LitStr> {
@@ -69,7 +87,10 @@ fn properties(input: ParseStream) -> Result<Vec<(LitStr, LitStr)>> {
         input.parse::<Token![=]>()?;
         Ok((key, input.parse()?))
     };
-    Ok(inside.parse_terminated(pair, Token![,])?.into_iter().collect())
+    Ok(inside
+        .parse_terminated(pair, Token![,])?
+        .into_iter()
+        .collect())
 }
 
 pub struct Expectation {
@@ -80,7 +101,12 @@ pub struct Expectation {
 
 /// The last part of an attribute's path, so that `pipelines::table` is `table`.
 pub fn name_of(attribute: &Attribute) -> String {
-    attribute.path().segments.last().map(|last| last.ident.to_string()).unwrap_or_default()
+    attribute
+        .path()
+        .segments
+        .last()
+        .map(|last| last.ident.to_string())
+        .unwrap_or_default()
 }
 
 pub fn action_of(attribute: &Attribute) -> Option<Action> {
@@ -88,6 +114,7 @@ pub fn action_of(attribute: &Attribute) -> Option<Action> {
         "expect_or_warn" => Some(Action::Warn),
         "expect_or_drop" => Some(Action::Drop),
         "expect_or_fail" => Some(Action::Fail),
+        "expect_or_quarantine" => Some(Action::Quarantine),
         _ => None,
     }
 }
@@ -96,7 +123,11 @@ impl Expectation {
     pub fn parse(attribute: &Attribute, action: Action) -> Result<Self> {
         let texts = attribute.parse_args_with(Punctuated::<LitStr, Token![,]>::parse_terminated)?;
         match <[LitStr; 2]>::try_from(Vec::from_iter(texts)) {
-            Ok([name, condition]) => Ok(Self { name, condition, action }),
+            Ok([name, condition]) => Ok(Self {
+                name,
+                condition,
+                action,
+            }),
             Err(_) => Err(Error::new_spanned(
                 &attribute.meta,
                 r#"expected a name and a condition, as in ("has_id", "id IS NOT NULL")"#,
@@ -108,7 +139,10 @@ impl Expectation {
 pub fn doc_comment(attributes: &[Attribute]) -> Option<String> {
     let line = |attribute: &Attribute| match &attribute.meta {
         Meta::NameValue(doc) if doc.path.is_ident("doc") => match &doc.value {
-            Expr::Lit(ExprLit { lit: Lit::Str(text), .. }) => Some(text.value().trim().to_owned()),
+            Expr::Lit(ExprLit {
+                lit: Lit::Str(text),
+                ..
+            }) => Some(text.value().trim().to_owned()),
             _ => None,
         },
         _ => None,

@@ -9,31 +9,54 @@ use syn::{LitStr, Signature};
 use crate::model::{Declaration, Role};
 
 pub fn registration(declaration: &Declaration) -> TokenStream {
-    let Declaration { role, ident, function, options, doc, expectations } = declaration;
+    let Declaration {
+        role,
+        ident,
+        function,
+        options,
+        doc,
+        expectations,
+    } = declaration;
     let role = match role {
         Role::MaterializedView => quote!(MaterializedView),
         Role::Table => quote!(Table),
         Role::TemporaryView => quote!(TemporaryView),
         Role::Flow => quote!(Flow),
     };
-    let name = options.text("name").map_or_else(|| default_name(declaration), LitStr::value);
+    let name = options
+        .text("name")
+        .map_or_else(|| default_name(declaration), LitStr::value);
     let name = text(&name, ident.span());
-    let doc = doc.as_ref().filter(|_| options.text("comment").is_none()).map(|doc| {
-        let doc = text(doc, ident.span());
-        quote!(("comment", #doc),)
-    });
+    let doc = doc
+        .as_ref()
+        .filter(|_| options.text("comment").is_none())
+        .map(|doc| {
+            let doc = text(doc, ident.span());
+            quote!(("comment", #doc),)
+        });
     let given = options.all().map(|(key, value)| {
-        let value = value.map_or_else(|| text("", key.span()), |value| text(&value.value(), value.span()));
+        let value = value.map_or_else(
+            || text("", key.span()),
+            |value| text(&value.value(), value.span()),
+        );
         let key = key.to_string();
         quote!((#key, #value),)
     });
-    let properties = options.properties.iter().map(|(key, value)| quote!((#key, #value)));
+    let properties = options
+        .properties
+        .iter()
+        .map(|(key, value)| quote!((#key, #value)));
     let expectations = expectations.iter().map(|expectation| {
-        let (name, condition) = (&expectation.name, text(&expectation.condition.value(), expectation.condition.span()));
+        let (name, condition) = (
+            &expectation.name,
+            text(&expectation.condition.value(), expectation.condition.span()),
+        );
         let action = Ident::new(&format!("{:?}", expectation.action), Span::call_site());
         quote!((#name, #condition, registry::Action::#action))
     });
-    let query = function.as_ref().map_or_else(|| quote!(None), query_function);
+    let query = function
+        .as_ref()
+        .map_or_else(|| quote!(None), query_function);
     submit(quote!(registry::Registration {
         role: registry::Role::#role,
         name: #name,
@@ -58,17 +81,28 @@ pub fn submit(value: TokenStream) -> TokenStream {
 /// A function's name, or a struct's in snake case.
 fn default_name(declaration: &Declaration) -> String {
     let name = declaration.ident.unraw().to_string();
-    if declaration.function.is_some() { name } else { heck::ToSnakeCase::to_snake_case(name.as_str()) }
+    if declaration.function.is_some() {
+        name
+    } else {
+        heck::ToSnakeCase::to_snake_case(name.as_str())
+    }
 }
 
 fn text(text: &str, span: Span) -> TokenStream {
-    let (file, line, column) = (span.unwrap().file(), span.unwrap().line(), span.unwrap().column());
+    let (file, line, column) = (
+        span.unwrap().file(),
+        span.unwrap().line(),
+        span.unwrap().column(),
+    );
     quote!(registry::Text { text: #text, file: #file, line: #line, column: #column })
 }
 
 fn query_function(function: &Signature) -> TokenStream {
     let (name, wait) = (&function.ident, function.asyncness.map(|_| quote!(.await)));
-    let context = Ident::new("context", Span::mixed_site().located_at(function.inputs.span()));
+    let context = Ident::new(
+        "context",
+        Span::mixed_site().located_at(function.inputs.span()),
+    );
     // The spans put a wrong type's error on the parameter or the result.
     let call = quote_spanned!(function.output.span()=> let frame: registry::QueryResult = #name(#context) #wait; frame);
     quote!(Some(|#context| ::std::boxed::Box::pin(async move { #call })))

@@ -15,8 +15,8 @@ use crate::model::Role;
 
 /// Declares a table that equals the function's query, and is refreshed when its inputs change.
 ///
-/// Options: `name`, `comment`, `schema`, `partition_by`, `cluster_by`, `private` and
-/// `properties("key" = "value")`. A doc comment serves as the comment.
+/// Options: `name`, `comment`, `schema`, `partition_by`, `cluster_by`, `refresh_policy`, `private`
+/// and `properties("key" = "value")`. A doc comment serves as the comment.
 #[proc_macro_attribute]
 pub fn materialized_view(options: TokenStream, item: TokenStream) -> TokenStream {
     model::declare(Role::MaterializedView, options.into(), item.into()).into()
@@ -25,7 +25,7 @@ pub fn materialized_view(options: TokenStream, item: TokenStream) -> TokenStream
 /// Declares a streaming table, to which each new row of the function's streams is added once.
 ///
 /// On a unit struct, it declares a table that only flows write to. The options are those of
-/// [`macro@materialized_view`].
+/// [`macro@materialized_view`], but for `refresh_policy`.
 #[proc_macro_attribute]
 pub fn table(options: TokenStream, item: TokenStream) -> TokenStream {
     model::declare(Role::Table, options.into(), item.into()).into()
@@ -41,7 +41,15 @@ pub fn temporary_view(options: TokenStream, item: TokenStream) -> TokenStream {
 
 /// Declares a query that writes to the streaming table `target`.
 ///
-/// Options: `target`, `name`, `mode = "append"`, and `once` for a batch query that runs one time.
+/// Options: `target`, `name`, `once` for a batch query that runs one time, and `mode` with its own:
+///
+/// - `"append"`, the default;
+/// - `"replace"`: `replace_where`;
+/// - `"overwrite_partitions"`;
+/// - `"merge"`: `keys`, `sequence_by`, `update_when`, `delete_when`, whose conditions call the
+///   target `t` and the source `s`;
+/// - `"cdc"`: `keys`, `sequence_by`, `delete_when`, `columns`, `scd_type`, `track_history`,
+///   `ignore_null_updates`.
 #[proc_macro_attribute]
 pub fn flow(options: TokenStream, item: TokenStream) -> TokenStream {
     model::declare(Role::Flow, options.into(), item.into()).into()
@@ -63,6 +71,12 @@ pub fn expect_or_drop(arguments: TokenStream, item: TokenStream) -> TokenStream 
 #[proc_macro_attribute]
 pub fn expect_or_fail(arguments: TokenStream, item: TokenStream) -> TokenStream {
     model::defer_expectation("expect_or_fail", arguments.into(), item.into()).into()
+}
+
+/// `("name", "SQL condition")`: moves the rows for which it is not TRUE to `<table>_quarantine`.
+#[proc_macro_attribute]
+pub fn expect_or_quarantine(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    model::defer_expectation("expect_or_quarantine", arguments.into(), item.into()).into()
 }
 
 /// Makes a function callable from SQL, from conditions and through `Context::call`.

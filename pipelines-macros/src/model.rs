@@ -1,5 +1,6 @@
 //! One declaration: an item, its role in the pipeline, and all its attributes.
 
+use pipelines_core::FlowMode;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::{Attribute, Error, Fields, Item, Result, Signature, parse_quote};
@@ -16,13 +17,24 @@ pub enum Role {
 }
 
 impl Role {
-    fn options(self) -> &'static [&'static str] {
+    fn options(self) -> Vec<&'static str> {
+        let of_tables = [
+            "name",
+            "comment",
+            "schema",
+            "partition_by",
+            "cluster_by",
+            "properties",
+            "private",
+        ];
         match self {
-            Self::MaterializedView | Self::Table => {
-                &["name", "comment", "schema", "partition_by", "cluster_by", "properties", "private"]
-            }
-            Self::TemporaryView => &["name", "comment"],
-            Self::Flow => &["target", "name", "mode", "once"],
+            Self::MaterializedView => [&of_tables[..], &["refresh_policy"]].concat(),
+            Self::Table => of_tables.to_vec(),
+            Self::TemporaryView => vec!["name", "comment"],
+            Self::Flow => ["target", "name", "mode", "once"]
+                .into_iter()
+                .chain(FlowMode::option_names())
+                .collect(),
         }
     }
 }
@@ -38,7 +50,8 @@ pub struct Declaration {
 }
 
 fn is_role(attribute: &Attribute) -> bool {
-    ["materialized_view", "table", "temporary_view", "flow"].contains(&attr::name_of(attribute).as_str())
+    ["materialized_view", "table", "temporary_view", "flow"]
+        .contains(&attr::name_of(attribute).as_str())
 }
 
 fn attributes_of(item: &mut Item) -> Option<&mut Vec<Attribute>> {
@@ -50,11 +63,19 @@ fn attributes_of(item: &mut Item) -> Option<&mut Vec<Attribute>> {
 }
 
 pub fn declare(role: Role, options: TokenStream, tokens: TokenStream) -> TokenStream {
-    let Ok(mut item) = syn::parse2::<Item>(tokens.clone()) else { return tokens };
-    let is_ours = |attribute: &mut Attribute| is_role(attribute) || attr::action_of(attribute).is_some();
-    let ours: Vec<_> = attributes_of(&mut item).into_iter().flat_map(|all| all.extract_if(.., is_ours)).collect();
+    let Ok(mut item) = syn::parse2::<Item>(tokens.clone()) else {
+        return tokens;
+    };
+    let is_ours =
+        |attribute: &mut Attribute| is_role(attribute) || attr::action_of(attribute).is_some();
+    let ours: Vec<_> = attributes_of(&mut item)
+        .into_iter()
+        .flat_map(|all| all.extract_if(.., is_ours))
+        .collect();
     let registration = Declaration::new(role, options, &item, &ours)
-        .and_then(|declaration| valid::check(&declaration).map(|()| expand::registration(&declaration)))
+        .and_then(|declaration| {
+            valid::check(&declaration).map(|()| expand::registration(&declaration))
+        })
         .unwrap_or_else(Error::into_compile_error);
     quote!(#[allow(dead_code)] #item #registration)
 }
@@ -62,11 +83,16 @@ pub fn declare(role: Role, options: TokenStream, tokens: TokenStream) -> TokenSt
 /// An expectation above the dataset's attribute is expanded first. It moves that attribute to the
 /// top, which then finds every expectation in the order it was written.
 pub fn defer_expectation(name: &str, arguments: TokenStream, tokens: TokenStream) -> TokenStream {
-    let Ok(mut item) = syn::parse2::<Item>(tokens.clone()) else { return tokens };
+    let Ok(mut item) = syn::parse2::<Item>(tokens.clone()) else {
+        return tokens;
+    };
     if let Some(attributes) = attributes_of(&mut item)
         && let Some(position) = attributes.iter().position(is_role)
     {
-        let (role, name) = (attributes.remove(position), Ident::new(name, Span::call_site()));
+        let (role, name) = (
+            attributes.remove(position),
+            Ident::new(name, Span::call_site()),
+        );
         attributes.splice(..0, [role, parse_quote!(#[#name(#arguments)])]);
         return item.into_token_stream();
     }
@@ -78,7 +104,11 @@ pub fn defer_expectation(name: &str, arguments: TokenStream, tokens: TokenStream
 impl Declaration {
     fn new(role: Role, options: TokenStream, item: &Item, ours: &[Attribute]) -> Result<Self> {
         let (ident, function, attributes) = match item {
-            Item::Fn(function) => (&function.sig.ident, Some(function.sig.clone()), &function.attrs),
+            Item::Fn(function) => (
+                &function.sig.ident,
+                Some(function.sig.clone()),
+                &function.attrs,
+            ),
             Item::Struct(unit) if role == Role::Table && matches!(unit.fields, Fields::Unit) => {
                 (&unit.ident, None, &unit.attrs)
             }
@@ -86,13 +116,16 @@ impl Declaration {
         };
         let expectation = |attribute: &Attribute| match attr::action_of(attribute) {
             Some(action) => Expectation::parse(attribute, action),
-            None => Err(Error::new_spanned(attribute, "a function declares one dataset or flow")),
+            None => Err(Error::new_spanned(
+                attribute,
+                "a function declares one dataset or flow",
+            )),
         };
         Ok(Self {
             role,
             ident: ident.clone(),
             function,
-            options: Options::parse(options, role.options())?,
+            options: Options::parse(options, &role.options())?,
             doc: attr::doc_comment(attributes),
             expectations: ours.iter().map(expectation).collect::<Result<_>>()?,
         })

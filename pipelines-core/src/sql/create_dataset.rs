@@ -3,7 +3,8 @@
 use super::{Cursor, FileReader, check_condition};
 use crate::partitioning::partition_field;
 use crate::{
-    Action, Dataset, DatasetKind, DatasetName, Diagnostic, Expectation, FlowMode, Sql, TableOptions,
+    Action, Dataset, DatasetKind, DatasetName, Diagnostic, Expectation, FlowMode, RefreshPolicy,
+    Sql, TableOptions,
 };
 
 impl<Q: From<Sql>> FileReader<'_, Q> {
@@ -11,25 +12,33 @@ impl<Q: From<Sql>> FileReader<'_, Q> {
         let _ = cursor.eat("OR REFRESH") || cursor.eat("OR REPLACE");
         let private = cursor.eat("PRIVATE");
         let temporary = cursor.eat("TEMPORARY") || cursor.eat("TEMP");
-        let kind = if cursor.eat("VIEW") {
-            DatasetKind::View
-        } else if !temporary && cursor.eat("MATERIALIZED VIEW") {
-            DatasetKind::MaterializedView
-        } else if !temporary && cursor.eat("STREAMING TABLE") {
-            DatasetKind::StreamingTable
-        } else {
-            return Err(cursor.expected("MATERIALIZED VIEW, STREAMING TABLE, VIEW or FLOW").hint(
+        let kind =
+            if cursor.eat("VIEW") {
+                DatasetKind::View
+            } else if !temporary && cursor.eat("MATERIALIZED VIEW") {
+                DatasetKind::MaterializedView
+            } else if !temporary && cursor.eat("STREAMING TABLE") {
+                DatasetKind::StreamingTable
+            } else {
+                return Err(cursor.expected("MATERIALIZED VIEW, STREAMING TABLE, VIEW or FLOW").hint(
                 "a materialized view equals its query; a streaming table appends what is new",
             ));
-        };
+            };
         cursor.eat("IF NOT EXISTS");
         let location = cursor.location();
         let parts = cursor.name()?;
-        let name = if temporary { DatasetName::temporary(&parts) } else { self.namespace.qualify(&parts) };
+        let name = if temporary {
+            DatasetName::temporary(&parts)
+        } else {
+            self.namespace.qualify(&parts)
+        };
         let mut dataset = Dataset {
             name: name.map_err(|error| error.at(&location))?,
             kind,
-            options: TableOptions { private, ..TableOptions::default() },
+            options: TableOptions {
+                private,
+                ..TableOptions::default()
+            },
             expectations: Vec::new(),
             flows: Vec::new(),
             location,
@@ -40,24 +49,42 @@ impl<Q: From<Sql>> FileReader<'_, Q> {
         Ok(())
     }
 
-    fn dataset_body(&self, cursor: &mut Cursor, dataset: &mut Dataset<Q>) -> Result<(), Diagnostic> {
+    fn dataset_body(
+        &self,
+        cursor: &mut Cursor,
+        dataset: &mut Dataset<Q>,
+    ) -> Result<(), Diagnostic> {
         if cursor.at("(") {
-            cursor.parenthesized(|cursor| cursor.separated(|cursor| column_or_constraint(cursor, dataset)))?;
+            cursor.parenthesized(|cursor| {
+                cursor.separated(|cursor| column_or_constraint(cursor, dataset))
+            })?;
         }
-        while !cursor.is_done() && !cursor.at("AS") {
+        while !cursor.is_done() && !cursor.at("AS") && !cursor.at("FLOW") {
             clause(cursor, dataset)?;
         }
         if dataset.kind == DatasetKind::StreamingTable && cursor.is_done() {
             return Ok(());
         }
-        cursor.expect("AS")?;
-        let mode = FlowMode::of(dataset.kind);
-        dataset.flows.push(self.flow(cursor, dataset.name.table(), mode, &dataset.location)?);
+        let flow = if dataset.kind == DatasetKind::StreamingTable && cursor.eat("FLOW") {
+            self.inline_flow(cursor, &dataset.name, &dataset.location)?
+        } else {
+            cursor.expect("AS")?;
+            self.flow(
+                super::query(cursor)?,
+                dataset.name.table(),
+                FlowMode::of(dataset.kind),
+                &dataset.location,
+            )
+        };
+        dataset.flows.push(flow);
         Ok(())
     }
 }
 
-fn column_or_constraint<Q>(cursor: &mut Cursor, dataset: &mut Dataset<Q>) -> Result<(), Diagnostic> {
+fn column_or_constraint<Q>(
+    cursor: &mut Cursor,
+    dataset: &mut Dataset<Q>,
+) -> Result<(), Diagnostic> {
     if cursor.eat("CONSTRAINT") {
         dataset.expectations.push(expectation(cursor)?);
         return Ok(());
@@ -81,10 +108,16 @@ fn expectation(cursor: &mut Cursor) -> Result<Expectation, Diagnostic> {
         Action::Drop
     } else if cursor.eat("FAIL UPDATE") {
         Action::Fail
+    } else if cursor.eat("QUARANTINE") {
+        Action::Quarantine
     } else {
-        return Err(cursor.expected("DROP ROW or FAIL UPDATE"));
+        return Err(cursor.expected("DROP ROW, FAIL UPDATE or QUARANTINE"));
     };
-    Ok(Expectation { name, condition, action })
+    Ok(Expectation {
+        name,
+        condition,
+        action,
+    })
 }
 
 fn clause<Q>(cursor: &mut Cursor, dataset: &mut Dataset<Q>) -> Result<(), Diagnostic> {
@@ -92,16 +125,30 @@ fn clause<Q>(cursor: &mut Cursor, dataset: &mut Dataset<Q>) -> Result<(), Diagno
     if cursor.eat("COMMENT") {
         options.comment = Some(cursor.string()?);
     } else if cursor.eat("TBLPROPERTIES") {
-        options.properties.extend(cursor.parenthesized(|cursor| cursor.separated(property))?);
+        options
+            .properties
+            .extend(cursor.parenthesized(|cursor| cursor.separated(property))?);
     } else if !is_stored {
-        return Err(cursor.expected("COMMENT or AS").hint("a view is not stored; a materialized view is"));
+        return Err(cursor
+            .expected("COMMENT or AS")
+            .hint("a view is not stored; a materialized view is"));
     } else if cursor.eat("PARTITIONED BY") {
         options.partition_by = cursor.parenthesized(|cursor| cursor.separated(partition_field))?;
     } else if cursor.eat("CLUSTER BY") {
         options.cluster_by = cursor.parenthesized(|cursor| cursor.separated(Cursor::identifier))?;
+    } else if dataset.kind == DatasetKind::MaterializedView && cursor.eat("REFRESH POLICY") {
+        let at = cursor.location();
+        let policy = if cursor.eat("INCREMENTAL STRICT") {
+            "INCREMENTAL STRICT".to_owned()
+        } else {
+            cursor.identifier()?
+        };
+        options.refresh_policy = RefreshPolicy::parse(&policy).map_err(|error| error.at(&at))?;
     } else if cursor.eat("USING") {
         if !cursor.eat("ICEBERG") && !cursor.eat("PARQUET") {
-            return Err(cursor.expected("ICEBERG").hint("every table is Iceberg, so USING can be left out"));
+            return Err(cursor
+                .expected("ICEBERG")
+                .hint("every table is Iceberg, so USING can be left out"));
         }
     } else {
         return Err(cursor.expected("PARTITIONED BY, CLUSTER BY, COMMENT, TBLPROPERTIES or AS"));

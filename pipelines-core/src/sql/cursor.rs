@@ -48,7 +48,12 @@ impl<'a> Cursor<'a> {
                 token: one.token,
             })
             .collect();
-        Ok(Self { text, origin: origin.clone(), tokens, next: 0 })
+        Ok(Self {
+            text,
+            origin: origin.clone(),
+            tokens,
+            next: 0,
+        })
     }
 
     /// Runs `parse`, which must use up the text.
@@ -66,7 +71,10 @@ impl<'a> Cursor<'a> {
     /// The token that holds a byte of the text. `None` in a comment.
     pub fn token_over(&self, byte: usize) -> Option<(&Token, Location)> {
         let index = self.tokens.partition_point(|one| one.bytes.end <= byte);
-        let placed = self.tokens.get(index).filter(|one| one.bytes.contains(&byte))?;
+        let placed = self
+            .tokens
+            .get(index)
+            .filter(|one| one.bytes.contains(&byte))?;
         Some((&placed.token, self.location_of(placed)))
     }
 
@@ -110,23 +118,41 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn expect(&mut self, words: &str) -> Result<(), Diagnostic> {
-        if self.eat(words) { Ok(()) } else { Err(self.expected(&format!("`{words}`"))) }
+        if self.eat(words) {
+            Ok(())
+        } else {
+            Err(self.expected(&format!("`{words}`")))
+        }
     }
 
     pub fn expect_end(&self) -> Result<(), Diagnostic> {
-        if self.is_done() { Ok(()) } else { Err(self.expected("nothing more")) }
+        if self.is_done() {
+            Ok(())
+        } else {
+            Err(self.expected("nothing more"))
+        }
     }
 
     pub fn expected(&self, what: &str) -> Diagnostic {
         let message = match self.tokens.get(self.next) {
-            Some(placed) => format!("expected {what}, found `{}`", &self.text[placed.bytes.clone()]),
+            Some(placed) => format!(
+                "expected {what}, found `{}`",
+                &self.text[placed.bytes.clone()]
+            ),
             None => format!("expected {what} after this"),
         };
         Diagnostic::new(message).at(&self.location())
     }
 
-    fn take<T>(&mut self, what: &str, read: impl FnOnce(&Token) -> Option<T>) -> Result<T, Diagnostic> {
-        let value = self.peek().and_then(read).ok_or_else(|| self.expected(what))?;
+    fn take<T>(
+        &mut self,
+        what: &str,
+        read: impl FnOnce(&Token) -> Option<T>,
+    ) -> Result<T, Diagnostic> {
+        let value = self
+            .peek()
+            .and_then(read)
+            .ok_or_else(|| self.expected(what))?;
         self.next += 1;
         Ok(value)
     }
@@ -136,6 +162,17 @@ impl<'a> Cursor<'a> {
             Token::Word(word) => Some(word.value.clone()),
             _ => None,
         })
+    }
+
+    /// The last name that was stepped over.
+    pub fn last_name(&self) -> Option<String> {
+        self.tokens[..self.next]
+            .iter()
+            .rev()
+            .find_map(|placed| match &placed.token {
+                Token::Word(word) => Some(word.value.clone()),
+                _ => None,
+            })
     }
 
     /// The parts of a dotted name.
@@ -204,11 +241,20 @@ impl<'a> Cursor<'a> {
             return Err(self.expected(what));
         }
         let bytes = self.tokens[first].bytes.start..self.tokens[self.next - 1].bytes.end;
-        Ok(Sql { text: self.text[bytes].to_owned(), location })
+        Ok(Sql {
+            text: self.text[bytes].to_owned(),
+            location,
+        })
     }
 
     /// A property's key or value: text in quotes, or else as it stands up to one of `stops`.
     pub fn loose_text(&mut self, what: &str, stops: &[&str]) -> Result<String, Diagnostic> {
-        self.string().or_else(|_| Ok(self.text_until(what, stops)?.text.trim_matches('`').to_owned()))
+        self.string().or_else(|_| {
+            Ok(self
+                .text_until(what, stops)?
+                .text
+                .trim_matches('`')
+                .to_owned())
+        })
     }
 }

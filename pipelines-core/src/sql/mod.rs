@@ -1,8 +1,10 @@
 //! Definitions in SQL files. Queries and conditions stay text here; the runtime plans them.
 
+mod auto_cdc;
 mod create_dataset;
 mod create_flow;
 mod cursor;
+mod merge;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -18,17 +20,40 @@ use crate::{
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
 /// No query holds these, so they show that a `;` is missing.
-const STATEMENT_STARTS: [&str; 7] = ["CREATE OR", "CREATE PRIVATE", "CREATE MATERIALIZED", "CREATE STREAMING", "CREATE TEMPORARY", "CREATE VIEW", "CREATE FLOW"];
+const STATEMENT_STARTS: [&str; 7] = [
+    "CREATE OR",
+    "CREATE PRIVATE",
+    "CREATE MATERIALIZED",
+    "CREATE STREAMING",
+    "CREATE TEMPORARY",
+    "CREATE VIEW",
+    "CREATE FLOW",
+];
 
 /// Adds the definitions of every SQL file of a project to `found`.
-pub fn read_files<Q: From<Sql>>(spec: &Spec, found: &mut Declarations<Q>, errors: &mut Diagnostics) {
+pub fn read_files<Q: From<Sql>>(
+    spec: &Spec,
+    found: &mut Declarations<Q>,
+    errors: &mut Diagnostics,
+) {
     for path in errors.keep(spec.sql_files()).into_iter().flatten() {
-        let shown = path.strip_prefix(&spec.root).unwrap_or(&path).to_string_lossy();
+        let shown = path
+            .strip_prefix(&spec.root)
+            .unwrap_or(&path)
+            .to_string_lossy();
         let start = Location::new(shown, 1, 1);
-        let Some(text) = errors.keep(read_text(&path, &start)) else { continue };
-        let Some(statements) = errors.keep(split_statements(&text, &start)) else { continue };
+        let Some(text) = errors.keep(read_text(&path, &start)) else {
+            continue;
+        };
+        let Some(statements) = errors.keep(split_statements(&text, &start)) else {
+            continue;
+        };
         let conf = Arc::new(spec.conf.clone());
-        let mut file = FileReader { namespace: spec.namespace.clone(), conf, found };
+        let mut file = FileReader {
+            namespace: spec.namespace.clone(),
+            conf,
+            found,
+        };
         for statement in statements {
             errors.keep(file.read_statement(&statement));
         }
@@ -38,18 +63,25 @@ pub fn read_files<Q: From<Sql>>(spec: &Spec, found: &mut Declarations<Q>, errors
 /// Checks that a condition is one SQL expression.
 pub fn check_condition(condition: &Sql) -> Result<(), Diagnostic> {
     let parsed = syntax::parse_expression(&condition.text);
-    parsed.map(drop).map_err(|error| cursor::syntax_error(&error, &condition.location))
+    parsed
+        .map(drop)
+        .map_err(|error| cursor::syntax_error(&error, &condition.location))
 }
 
 /// Checks that a text is a list of columns with their types.
 pub fn check_columns(columns: &Sql) -> Result<(), Diagnostic> {
     let parsed = syntax::parse_columns(&columns.text);
-    parsed.map(drop).map_err(|error| cursor::syntax_error(&error, &columns.location))
+    parsed
+        .map(drop)
+        .map_err(|error| cursor::syntax_error(&error, &columns.location))
 }
 
 fn read_text(path: &Path, start: &Location) -> Result<String, Diagnostic> {
     let unreadable = |why: String| Diagnostic::new(format!("cannot read {}: {why}", start.file));
-    if path.metadata().is_ok_and(|file| file.len() > MAX_FILE_BYTES) {
+    if path
+        .metadata()
+        .is_ok_and(|file| file.len() > MAX_FILE_BYTES)
+    {
         let why = format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20);
         return Err(unreadable(why).hint("split it, or keep data in files that `read_files` reads"));
     }
@@ -67,6 +99,18 @@ fn split_statements(text: &str, start: &Location) -> Result<Vec<Sql>, Diagnostic
         }
     }
     Ok(statements)
+}
+
+/// The rest of a statement.
+fn query(cursor: &mut Cursor) -> Result<Sql, Diagnostic> {
+    let query = cursor.text_until("a query", &STATEMENT_STARTS)?;
+    if cursor.is_done() {
+        Ok(query)
+    } else {
+        Err(cursor
+            .expected("`;`")
+            .hint("end the statement before this one with `;`"))
+    }
 }
 
 /// `SET` and `USE` hold for the rest of their file.
@@ -95,15 +139,25 @@ impl<Q: From<Sql>> FileReader<'_, Q> {
 
     fn mark_broken_from(&mut self, start: &Location) {
         let is_in_statement = |at: &Location| at.file == start.file && at >= start;
-        let dataset = self.found.datasets.pop_if(|dataset| is_in_statement(&dataset.location));
-        let flow = self.found.flows.pop_if(|(_, flow)| is_in_statement(&flow.location));
-        let names = dataset.map(|dataset| dataset.name).into_iter().chain(flow.map(|(target, _)| target));
+        let dataset = self
+            .found
+            .datasets
+            .pop_if(|dataset| is_in_statement(&dataset.location));
+        let flow = self
+            .found
+            .flows
+            .pop_if(|(_, flow)| is_in_statement(&flow.location));
+        let names = dataset
+            .map(|dataset| dataset.name)
+            .into_iter()
+            .chain(flow.map(|(target, _)| target));
         self.found.broken.extend(names);
     }
 
     fn statement(&mut self, cursor: &mut Cursor) -> Result<(), Diagnostic> {
         if cursor.eat("SET CATALOG") || cursor.eat("USE CATALOG") {
-            self.namespace.check_catalog(&cursor.loose_text("a catalog", &[])?)
+            self.namespace
+                .check_catalog(&cursor.loose_text("a catalog", &[])?)
         } else if cursor.eat("SET") {
             let key = cursor.loose_text("a key", &["="])?;
             cursor.expect("=")?;
@@ -134,25 +188,25 @@ impl<Q: From<Sql>> FileReader<'_, Q> {
         Ok(())
     }
 
-    /// A flow whose query is the rest of the statement.
-    fn flow(&self, cursor: &mut Cursor, name: &str, mode: FlowMode, at: &Location) -> Result<Flow<Q>, Diagnostic> {
-        let query = cursor.text_until("a query", &STATEMENT_STARTS)?;
-        if !cursor.is_done() {
-            return Err(cursor.expected("`;`").hint("end the statement before this one with `;`"));
-        }
-        Ok(Flow {
+    fn flow(&self, query: Sql, name: &str, mode: FlowMode, at: &Location) -> Flow<Q> {
+        Flow {
             name: name.to_owned(),
             mode,
+            once: false,
             query: query.into(),
             expectations: Vec::new(),
             namespace: self.namespace.clone(),
             conf: self.conf.clone(),
             location: at.clone(),
-        })
+        }
     }
 
     /// Notes `name` as broken when the rest of its statement does not parse.
-    fn or_broken<T>(&mut self, name: &crate::DatasetName, parsed: Result<T, Diagnostic>) -> Result<T, Diagnostic> {
+    fn or_broken<T>(
+        &mut self,
+        name: &crate::DatasetName,
+        parsed: Result<T, Diagnostic>,
+    ) -> Result<T, Diagnostic> {
         parsed.map_err(|error| {
             self.found.broken.push(name.clone());
             error.about(name)
