@@ -5,11 +5,14 @@ use std::sync::Arc;
 
 use arrow::datatypes::Fields;
 pub use iceberg::spec::Transform;
-use iceberg::spec::{NestedFieldRef, NullOrder, Schema, SortDirection, SortField, SortOrder, UnboundPartitionSpec};
+use iceberg::spec::{
+    NestedFieldRef, NullOrder, Schema, SortDirection, SortField, SortOrder, TableMetadataBuilder,
+    UnboundPartitionSpec,
+};
 
 use crate::schema::{self, same_name, with_field_ids};
 use crate::write::FileSettings;
-use crate::{LakehouseError, Result, Table};
+use crate::{LakehouseError, Result, Retention, Table};
 
 #[derive(Clone, Debug, Default)]
 pub struct TableDefinition {
@@ -25,7 +28,11 @@ impl Table {
     /// their new type lose their values, so the caller must widen them or replace every row.
     pub fn redefined(&self, definition: &TableDefinition) -> Result<Self> {
         let before = &self.committed;
-        let schema = with_field_ids(&definition.columns, before.current_schema(), before.last_column_id())?;
+        let schema = with_field_ids(
+            &definition.columns,
+            before.current_schema(),
+            before.last_column_id(),
+        )?;
         let spec = partition_spec(&definition.partition_by, &schema)?;
         let order = sort_order(&definition.sort_by, &schema)?;
         let (mut set, mut removed) = (std::collections::HashMap::new(), Vec::new());
@@ -37,21 +44,40 @@ impl Table {
             }
         }
 
-        let mut builder = before.as_ref().clone().into_builder(None).set_properties(set)?.remove_properties(&removed)?;
+        let mut builder = before
+            .as_ref()
+            .clone()
+            .into_builder(None)
+            .set_properties(set)?
+            .remove_properties(&removed)?;
         if schema.as_struct() != before.current_schema().as_struct() {
             builder = builder.add_current_schema(schema)?;
         }
-        let fields_before = before.default_partition_spec().fields().iter().map(|field| (field.source_id, field.transform));
-        if !fields_before.eq(spec.fields().iter().map(|field| (field.source_id, field.transform))) {
+        let fields_before = before
+            .default_partition_spec()
+            .fields()
+            .iter()
+            .map(|field| (field.source_id, field.transform));
+        if !fields_before.eq(spec
+            .fields()
+            .iter()
+            .map(|field| (field.source_id, field.transform)))
+        {
             builder = builder.add_default_partition_spec(spec)?;
         }
         if order.fields != before.default_sort_order().fields {
             builder = builder.add_sort_order(order)?.set_default_sort_order(-1)?;
         }
+        self.with_pending(builder)
+    }
+
+    pub(crate) fn with_pending(&self, builder: TableMetadataBuilder) -> Result<Self> {
         let built = builder.build()?;
         FileSettings::of(built.metadata.properties())?;
+        Retention::of(built.metadata.properties())?;
         Ok(Self {
             columns: schema::to_arrow(built.metadata.current_schema())?,
+            schema: built.metadata.current_schema().clone(),
             pending: built.changes,
             metadata: Arc::new(built.metadata),
             ..self.clone()
@@ -59,47 +85,98 @@ impl Table {
     }
 
     /// Whether a commit is owed even with no rows to change.
-    pub fn has_pending_changes(&self) -> bool {
+    pub(crate) fn has_pending_changes(&self) -> bool {
         !self.exists() || !self.pending.is_empty()
+    }
+
+    /// Whether the files of `earlier`, this table before it was redefined, still fit it as they are.
+    pub fn reads_files_of(&self, earlier: &Self) -> bool {
+        let layout = |table: &Self| {
+            (
+                table.schema.schema_id(),
+                table.metadata.default_partition_spec_id(),
+                table.metadata.default_sort_order_id(),
+            )
+        };
+        layout(self) == layout(earlier)
     }
 
     /// The columns that rows are kept in order of.
     pub fn sort_columns(&self) -> Vec<&str> {
-        let (order, schema) = (self.metadata.default_sort_order(), self.metadata.current_schema());
-        order.fields.iter().filter_map(|field| schema.name_by_field_id(field.source_id)).collect()
+        let (order, schema) = (
+            self.metadata.default_sort_order(),
+            self.metadata.current_schema(),
+        );
+        order
+            .fields
+            .iter()
+            .filter_map(|field| schema.name_by_field_id(field.source_id))
+            .collect()
     }
 }
 
-fn plain_column<'a>(schema: &'a Schema, column: &str, action: &'static str) -> Result<&'a NestedFieldRef> {
-    let invalid = |cause: String| LakehouseError::InvalidLayout { action, column: column.to_owned(), cause };
+fn plain_column<'a>(
+    schema: &'a Schema,
+    column: &str,
+    action: &'static str,
+) -> Result<&'a NestedFieldRef> {
+    let invalid = |cause: String| LakehouseError::InvalidLayout {
+        action,
+        column: column.to_owned(),
+        cause,
+    };
     let fields = schema.as_struct().fields();
     match fields.iter().find(|field| same_name(&field.name, column)) {
         Some(field) if field.field_type.is_primitive() => Ok(field),
-        Some(field) => Err(invalid(format!("it is a {}\nhint: use a column of single values", field.field_type))),
+        Some(field) => Err(invalid(format!(
+            "it is a {}\nhint: use a column of single values",
+            field.field_type
+        ))),
         None => {
             let names: Vec<_> = fields.iter().map(|field| field.name.as_str()).collect();
-            Err(invalid(format!("there is no such column\nhint: the columns are {}", names.join(", "))))
+            Err(invalid(format!(
+                "there is no such column\nhint: the columns are {}",
+                names.join(", ")
+            )))
         }
     }
 }
 
-fn partition_spec(partition_by: &[(String, Transform)], schema: &Schema) -> Result<UnboundPartitionSpec> {
+fn partition_spec(
+    partition_by: &[(String, Transform)],
+    schema: &Schema,
+) -> Result<UnboundPartitionSpec> {
     let mut spec = UnboundPartitionSpec::builder();
     for (column, transform) in partition_by {
         let field = plain_column(schema, column, "partition")?;
-        let invalid = |cause: String| LakehouseError::InvalidLayout { action: "partition", column: column.clone(), cause };
+        let invalid = |cause: String| LakehouseError::InvalidLayout {
+            action: "partition",
+            column: column.clone(),
+            cause,
+        };
         if transform.result_type(&field.field_type).is_err() {
             let column_type = &field.field_type;
-            return Err(invalid(format!("{transform} does not apply to a {column_type}\nhint: CAST the column, or choose another transform")));
+            return Err(invalid(format!(
+                "{transform} does not apply to a {column_type}\nhint: CAST the column, or choose another transform"
+            )));
         }
         let mut name = match transform {
             Transform::Identity => avro_name(&field.name),
-            other => format!("{}_{}", avro_name(&field.name), other.to_string().replace('[', "_").replace(']', "")),
+            other => format!(
+                "{}_{}",
+                avro_name(&field.name),
+                other.to_string().replace('[', "_").replace(']', "")
+            ),
         };
-        while schema.field_by_name(&name).is_some_and(|other| other.id != field.id) {
+        while schema
+            .field_by_name(&name)
+            .is_some_and(|other| other.id != field.id)
+        {
             name.push('_');
         }
-        spec = spec.add_partition_field(field.id, name, *transform).map_err(|error| invalid(error.message().to_owned()))?;
+        spec = spec
+            .add_partition_field(field.id, name, *transform)
+            .map_err(|error| invalid(error.message().to_owned()))?;
     }
     Ok(spec.build())
 }
@@ -124,5 +201,8 @@ fn sort_order(sort_by: &[String], schema: &Schema) -> Result<SortOrder> {
         })
     };
     let fields = sort_by.iter().map(field).collect::<Result<Vec<_>>>()?;
-    Ok(SortOrder { order_id: i64::from(!fields.is_empty()), fields })
+    Ok(SortOrder {
+        order_id: i64::from(!fields.is_empty()),
+        fields,
+    })
 }

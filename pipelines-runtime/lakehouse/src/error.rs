@@ -10,24 +10,40 @@ pub enum LakehouseError {
     Store(#[from] object_store::Error),
     #[error("{path} is damaged: {cause}\nhint: put the file back from a backup")]
     Damaged { path: String, cause: String },
-    #[error("`{storage}` cannot be a warehouse: {cause}\nhint: set `storage` to a folder's path or file:// URL")]
+    #[error(
+        "`{storage}` cannot be a warehouse: {cause}\nhint: set `storage` to a folder's path or file:// URL"
+    )]
     InvalidStorage { storage: String, cause: String },
     #[error("the table uses {0}, which cannot be read here")]
     Unsupported(String),
-    #[error("the column `{column}` has the type {data_type}, which a table cannot hold\nhint: CAST it to another type")]
+    #[error(
+        "the column `{column}` has the type {data_type}, which a table cannot hold\nhint: CAST it to another type"
+    )]
     UnstorableType { column: String, data_type: String },
-    #[error("the column `{0}` is NOT NULL, but a row has no value for it\nhint: drop such rows with an expectation, or fill them with coalesce")]
+    #[error(
+        "the column `{0}` is NOT NULL, but a row has no value for it\nhint: drop such rows with an expectation, or fill them with coalesce"
+    )]
     NullInRequiredColumn(String),
     #[error("cannot {action} by `{column}`: {cause}")]
-    InvalidLayout { action: &'static str, column: String, cause: String },
+    InvalidLayout {
+        action: &'static str,
+        column: String,
+        cause: String,
+    },
     #[error("the table property `{key}` cannot be `{value}`\nhint: use {expected}")]
-    InvalidProperty { key: &'static str, value: String, expected: &'static str },
+    InvalidProperty {
+        key: &'static str,
+        value: String,
+        expected: &'static str,
+    },
     #[error("{}", .0.message())]
     Iceberg(#[from] iceberg::Error),
     #[error(transparent)]
     Parquet(parquet::errors::ParquetError),
     #[error(transparent)]
     Arrow(#[from] arrow::error::ArrowError),
+    #[error(transparent)]
+    Query(DataFusionError),
 }
 
 impl LakehouseError {
@@ -37,7 +53,10 @@ impl LakehouseError {
     }
 
     pub(crate) fn damaged(path: impl ToString, cause: impl ToString) -> Self {
-        Self::Damaged { path: path.to_string(), cause: cause.to_string() }
+        Self::Damaged {
+            path: path.to_string(),
+            cause: cause.to_string(),
+        }
     }
 }
 
@@ -50,6 +69,18 @@ impl From<parquet::errors::ParquetError> for LakehouseError {
                 Err(other) => Self::Parquet(External(other)),
             },
             other => Self::Parquet(other),
+        }
+    }
+}
+
+impl From<DataFusionError> for LakehouseError {
+    fn from(error: DataFusionError) -> Self {
+        match error {
+            DataFusionError::External(cause) => match cause.downcast() {
+                Ok(ours) => *ours,
+                Err(other) => Self::Query(DataFusionError::External(other)),
+            },
+            other => Self::Query(other),
         }
     }
 }

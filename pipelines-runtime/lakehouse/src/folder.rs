@@ -8,6 +8,10 @@ use object_store::{Error, ObjectMeta, ObjectStoreExt, PutMode};
 use crate::warehouse::child;
 use crate::{LakehouseError, Result, Services};
 
+pub(crate) const DATA: &str = "data";
+pub(crate) const METADATA: &str = "metadata";
+/// Starts the folder name of a hidden table.
+pub(crate) const INNER: &str = "hidden-";
 const HINT: &str = "metadata/version-hint.text";
 
 #[derive(Clone, Debug)]
@@ -28,7 +32,10 @@ pub(crate) fn version_file(number: u64) -> String {
 }
 
 pub(crate) fn version_number(file: &str) -> Option<u64> {
-    file.strip_prefix("metadata/v")?.strip_suffix(".metadata.json")?.parse().ok()
+    file.strip_prefix("metadata/v")?
+        .strip_suffix(".metadata.json")?
+        .parse()
+        .ok()
 }
 
 impl Folder {
@@ -50,7 +57,13 @@ impl Folder {
     }
 
     pub async fn read(&self, file: &str) -> Result<Bytes> {
-        Ok(self.services.store.get(&self.path_of(file)).await?.bytes().await?)
+        Ok(self
+            .services
+            .store
+            .get(&self.path_of(file))
+            .await?
+            .bytes()
+            .await?)
     }
 
     pub async fn read_if_exists(&self, file: &str) -> Result<Option<Bytes>> {
@@ -61,7 +74,10 @@ impl Folder {
     }
 
     pub async fn write(&self, file: &str, content: Bytes) -> Result<()> {
-        self.services.store.put(&self.path_of(file), content.into()).await?;
+        self.services
+            .store
+            .put(&self.path_of(file), content.into())
+            .await?;
         Ok(())
     }
 
@@ -74,20 +90,60 @@ impl Folder {
 
     pub async fn delete_all(&self, files: Vec<String>) -> Result<()> {
         let delete = |file: String| async move { self.delete(&file).await };
-        stream::iter(files).map(delete).buffer_unordered(8).try_collect().await
+        stream::iter(files)
+            .map(delete)
+            .buffer_unordered(8)
+            .try_collect()
+            .await
     }
 
-    /// Every file below `part` of the folder, with its path from the folder.
+    /// The files right in one part of the folder, each with its path from the folder. Going no
+    /// deeper means that no link leads out of it.
     pub async fn list(&self, part: &str) -> Result<Vec<(String, ObjectMeta)>> {
-        let start = self.path.as_ref().len() + 1;
-        let files = self.services.store.list(Some(&self.path_of(part)));
-        Ok(files.map_ok(|file| (file.location.as_ref()[start..].to_owned(), file)).try_collect().await?)
+        let files = self
+            .services
+            .store
+            .list_with_delimiter(Some(&self.path_of(part)))
+            .await?
+            .objects;
+        Ok(files
+            .into_iter()
+            .map(|file| {
+                (
+                    format!("{part}/{}", file.location.filename().unwrap_or_default()),
+                    file,
+                )
+            })
+            .collect())
+    }
+
+    pub fn inner(&self, name: &str) -> Self {
+        Self::new(self.services.clone(), self.path_of(name))
+    }
+
+    /// The names of the folders of hidden tables in this one.
+    pub async fn inner_tables(&self) -> Result<Vec<String>> {
+        let folders = self
+            .services
+            .store
+            .list_with_delimiter(Some(&self.path))
+            .await?
+            .common_prefixes;
+        Ok(folders
+            .iter()
+            .filter_map(Path::filename)
+            .filter(|name| name.starts_with(INNER))
+            .map(str::to_owned)
+            .collect())
     }
 
     /// The numbers of the version files, from the oldest.
     pub async fn version_numbers(&self) -> Result<Vec<u64>> {
-        let files = self.list("metadata").await?;
-        let mut numbers: Vec<_> = files.iter().filter_map(|(file, _)| version_number(file)).collect();
+        let files = self.list(METADATA).await?;
+        let mut numbers: Vec<_> = files
+            .iter()
+            .filter_map(|(file, _)| version_number(file))
+            .collect();
         numbers.sort_unstable();
         Ok(numbers)
     }
@@ -100,14 +156,18 @@ impl Folder {
     /// The hint is written after a commit, so it can be behind, and is only a place to start.
     pub async fn newest_version(&self) -> Result<Option<Version>> {
         let hint = self.read_if_exists(HINT).await?;
-        let mut newest = match hint.and_then(|text| str::from_utf8(&text).ok()?.trim().parse().ok()) {
+        let mut newest = match hint.and_then(|text| str::from_utf8(&text).ok()?.trim().parse().ok())
+        {
             Some(number) => self.version(number).await?,
             None => None,
         };
         if newest.is_none()
             && let Some(&number) = self.version_numbers().await?.last()
         {
-            newest = Some(Version { number, content: self.read(&version_file(number)).await? });
+            newest = Some(Version {
+                number,
+                content: self.read(&version_file(number)).await?,
+            });
         }
         while let Some(known) = &newest
             && let Some(next) = self.version(known.number + 1).await?
@@ -122,7 +182,12 @@ impl Folder {
     pub async fn create_version(&self, base: Option<&Version>, next: &Version) -> Result<bool> {
         let file = version_file(next.number);
         let (path, content) = (self.path_of(&file), next.content.clone().into());
-        match self.services.store.put_opts(&path, content, PutMode::Create.into()).await {
+        match self
+            .services
+            .store
+            .put_opts(&path, content, PutMode::Create.into())
+            .await
+        {
             Ok(_) => {}
             // A store that retries by itself can report our own write as another's.
             Err(Error::AlreadyExists { .. }) if self.holds(next).await? => {}
@@ -144,7 +209,10 @@ impl Folder {
     }
 
     async fn holds(&self, version: &Version) -> Result<bool> {
-        Ok(self.version(version.number).await?.is_some_and(|found| found.content == version.content))
+        Ok(self
+            .version(version.number)
+            .await?
+            .is_some_and(|found| found.content == version.content))
     }
 
     /// The table is whole until its newest version goes, and gone after that.
@@ -152,6 +220,19 @@ impl Folder {
         for number in self.version_numbers().await? {
             self.delete(&version_file(number)).await?;
         }
-        self.delete_all(self.list("").await?.into_iter().map(|(file, _)| file).collect()).await
+        for inner in self.inner_tables().await? {
+            Box::pin(self.inner(&inner).remove()).await?;
+        }
+        for part in [DATA, METADATA] {
+            self.delete_all(
+                self.list(part)
+                    .await?
+                    .into_iter()
+                    .map(|(file, _)| file)
+                    .collect(),
+            )
+            .await?;
+        }
+        Ok(())
     }
 }

@@ -13,8 +13,9 @@ use futures::stream::{BoxStream, StreamExt, TryStreamExt};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{
-    CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
-    PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, UploadPart,
+    CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta,
+    ObjectStore, PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
+    UploadPart,
 };
 use tempfile::NamedTempFile;
 
@@ -28,7 +29,10 @@ pub struct DurableLocalStore {
 
 impl DurableLocalStore {
     pub fn new(root: &FilePath) -> Self {
-        Self { reader: LocalFileSystem::new(), root: root.into() }
+        Self {
+            reader: LocalFileSystem::new(),
+            root: root.into(),
+        }
     }
 }
 
@@ -48,8 +52,14 @@ async fn blocking<T: Send + 'static>(
     })
     .await?;
     result.map_err(|error| match error.kind() {
-        ErrorKind::AlreadyExists => Error::AlreadyExists { path, source: error.into() },
-        _ => Error::Generic { store: "disk", source: format!("{path}: {error}").into() },
+        ErrorKind::AlreadyExists => Error::AlreadyExists {
+            path,
+            source: error.into(),
+        },
+        _ => Error::Generic {
+            store: "disk",
+            source: format!("{path}: {error}").into(),
+        },
     })
 }
 
@@ -72,32 +82,56 @@ fn create_folder(folder: &FilePath) -> io::Result<()> {
 fn stage(target: &FilePath) -> io::Result<NamedTempFile> {
     create_folder(folder_of(target))?;
     let mut builder = tempfile::Builder::new();
-    builder.prefix(target.file_name().unwrap_or_default()).suffix(".tmp");
+    builder
+        .prefix(target.file_name().unwrap_or_default())
+        .suffix(".tmp");
     builder.make_in(folder_of(target), |path| File::create_new(path))
 }
 
 fn publish(staged: NamedTempFile, target: &FilePath, exclusive: bool) -> io::Result<PutResult> {
     staged.as_file().sync_all()?;
-    if exclusive { staged.persist_noclobber(target)? } else { staged.persist(target)? };
+    if exclusive {
+        staged.persist_noclobber(target)?
+    } else {
+        staged.persist(target)?
+    };
     File::open(folder_of(target))?.sync_all()?;
-    Ok(PutResult { e_tag: None, version: None })
+    Ok(PutResult {
+        e_tag: None,
+        version: None,
+    })
 }
 
 #[async_trait]
 impl ObjectStore for DurableLocalStore {
-    async fn put_opts(&self, location: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
+    async fn put_opts(
+        &self,
+        location: &Path,
+        payload: PutPayload,
+        options: PutOptions,
+    ) -> Result<PutResult> {
         blocking(self.reader.path_to_filesystem(location)?, move |target| {
             let mut staged = stage(target)?;
-            payload.iter().try_for_each(|bytes| staged.write_all(bytes))?;
+            payload
+                .iter()
+                .try_for_each(|bytes| staged.write_all(bytes))?;
             publish(staged, target, options.mode != PutMode::Overwrite)
         })
         .await
     }
 
-    async fn put_multipart_opts(&self, location: &Path, _: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {
+    async fn put_multipart_opts(
+        &self,
+        location: &Path,
+        _: PutMultipartOptions,
+    ) -> Result<Box<dyn MultipartUpload>> {
         let target = self.reader.path_to_filesystem(location)?;
         let staged = Some(blocking(target.clone(), stage).await?);
-        Ok(Box::new(Upload { target, staged, length: 0 }))
+        Ok(Box::new(Upload {
+            target,
+            staged,
+            length: 0,
+        }))
     }
 
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
@@ -108,15 +142,23 @@ impl ObjectStore for DurableLocalStore {
         self.reader.get_ranges(location, ranges).await
     }
 
-    fn delete_stream(&self, locations: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
+    fn delete_stream(
+        &self,
+        locations: BoxStream<'static, Result<Path>>,
+    ) -> BoxStream<'static, Result<Path>> {
         let (root, paths) = (self.root.clone(), self.reader.clone());
         let remove_empty_folders = move |location: &Path| {
-            let Ok(file) = paths.path_to_filesystem(location) else { return };
+            let Ok(file) = paths.path_to_filesystem(location) else {
+                return;
+            };
             let below_root = |folder: &&FilePath| folder.starts_with(&root) && **folder != *root;
             let mut folders = file.ancestors().skip(1).take_while(below_root);
             folders.try_for_each(std::fs::remove_dir).ok();
         };
-        self.reader.delete_stream(locations).inspect_ok(remove_empty_folders).boxed()
+        self.reader
+            .delete_stream(locations)
+            .inspect_ok(remove_empty_folders)
+            .boxed()
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
@@ -147,11 +189,16 @@ fn upload_over() -> io::Error {
 impl MultipartUpload for Upload {
     fn put_part(&mut self, part: PutPayload) -> UploadPart {
         use std::io::{Seek, SeekFrom};
-        let (staged, offset) = (self.staged.as_ref().map(|file| file.path().to_owned()), self.length);
+        let (staged, offset) = (
+            self.staged.as_ref().map(|file| file.path().to_owned()),
+            self.length,
+        );
         self.length += part.content_length() as u64;
         // Parts are written side by side, each through a handle of its own.
         Box::pin(blocking(self.target.clone(), move |_| {
-            let mut file = File::options().write(true).open(staged.ok_or_else(upload_over)?)?;
+            let mut file = File::options()
+                .write(true)
+                .open(staged.ok_or_else(upload_over)?)?;
             file.seek(SeekFrom::Start(offset))?;
             part.iter().try_for_each(|bytes| file.write_all(bytes))
         }))
@@ -159,7 +206,10 @@ impl MultipartUpload for Upload {
 
     async fn complete(&mut self) -> Result<PutResult> {
         let staged = self.staged.take();
-        blocking(self.target.clone(), |target| publish(staged.ok_or_else(upload_over)?, target, false)).await
+        blocking(self.target.clone(), |target| {
+            publish(staged.ok_or_else(upload_over)?, target, false)
+        })
+        .await
     }
 
     async fn abort(&mut self) -> Result<()> {

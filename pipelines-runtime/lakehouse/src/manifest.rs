@@ -1,11 +1,13 @@
 //! Reads manifests, to learn which files a snapshot is made of.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use iceberg::spec::{
-    self, DataContentType, DataFileFormat, ManifestEntryRef, ManifestFile, ManifestList, ManifestMetadata, Snapshot,
+    self, DataContentType, DataFileFormat, ManifestEntryRef, ManifestFile, ManifestList,
+    ManifestMetadata, Snapshot,
 };
 
 use crate::{LakehouseError, Result, Table};
@@ -30,82 +32,148 @@ pub struct LiveFile {
     pub(crate) entry: ManifestEntryRef,
     pub(crate) spec_id: i32,
     pub(crate) deletes: Vec<ManifestEntryRef>,
+    /// When set, only the rows that these delete files list count.
+    pub(crate) only: Option<Vec<ManifestEntryRef>>,
+    /// Positions that are deleted, but in no delete file yet.
+    pub(crate) also_deleted: Vec<Range<u64>>,
+}
+
+impl PartialEq for LiveFile {
+    fn eq(&self, other: &Self) -> bool {
+        self.entry.file_path() == other.entry.file_path()
+    }
+}
+
+fn positions_in(deletes: &[ManifestEntryRef]) -> u64 {
+    deletes.iter().map(|entry| entry.record_count()).sum()
 }
 
 impl LiveFile {
+    pub(crate) fn new(entry: ManifestEntryRef, spec_id: i32) -> Self {
+        Self {
+            entry,
+            spec_id,
+            deletes: Vec::new(),
+            only: None,
+            also_deleted: Vec::new(),
+        }
+    }
+
     pub fn size(&self) -> u64 {
         self.entry.file_size_in_bytes()
     }
 
-    /// How many rows are left in it.
+    /// How many of its rows count.
     pub fn rows(&self) -> u64 {
-        let deleted: u64 = self.deletes.iter().map(|entry| entry.record_count()).sum();
-        self.entry.record_count().saturating_sub(deleted)
+        let candidates = self
+            .only
+            .as_deref()
+            .map_or(self.entry.record_count(), positions_in);
+        let pending: u64 = self
+            .also_deleted
+            .iter()
+            .map(|range| range.end - range.start)
+            .sum();
+        candidates.saturating_sub(positions_in(&self.deletes) + pending)
+    }
+
+    /// Pairs data files with their delete files. Each entry comes with the id of its partition spec.
+    pub(crate) fn all_of(
+        entries: impl Iterator<Item = (i32, ManifestEntryRef)>,
+    ) -> Result<Vec<Self>> {
+        let unsupported = |what: &str| LakehouseError::Unsupported(what.to_owned());
+        let mut files = Vec::new();
+        let mut deletes: HashMap<String, Vec<ManifestEntryRef>> = HashMap::new();
+        for (spec_id, entry) in entries {
+            if entry.file_format() != DataFileFormat::Parquet {
+                return Err(unsupported(&format!("{} files", entry.file_format())));
+            }
+            match entry.content_type() {
+                DataContentType::Data => files.push(Self::new(entry, spec_id)),
+                DataContentType::PositionDeletes => {
+                    let target = entry.data_file().referenced_data_file();
+                    let target =
+                        target.ok_or_else(|| unsupported("delete files that span data files"))?;
+                    deletes.entry(target).or_default().push(entry);
+                }
+                DataContentType::EqualityDeletes => return Err(unsupported("equality deletes")),
+            }
+        }
+        for file in &mut files {
+            file.deletes = deletes.remove(file.entry.file_path()).unwrap_or_default();
+        }
+        files.sort_by_key(|file| file.entry.sequence_number().unwrap_or(i64::MAX));
+        Ok(files)
     }
 }
 
 impl Table {
     pub(crate) async fn manifest_list(&self, snapshot: &Snapshot) -> Result<Vec<ManifestFile>> {
-        let content = self.folder.read(self.relative(snapshot.manifest_list())?).await?;
+        let content = self
+            .folder
+            .read(self.relative(snapshot.manifest_list())?)
+            .await?;
         let list = ManifestList::parse_with_version(&content, self.metadata.format_version())
             .map_err(|error| LakehouseError::damaged(snapshot.manifest_list(), error))?;
         Ok(list.consume_entries().into_iter().collect())
     }
 
     pub(crate) async fn read_manifests(&self, listed: Vec<ManifestFile>) -> Result<Vec<Manifest>> {
-        stream::iter(listed).map(|listed| self.read_manifest(listed)).buffered(16).try_collect().await
+        stream::iter(listed)
+            .map(|listed| self.read_manifest(listed))
+            .buffered(16)
+            .try_collect()
+            .await
     }
 
     async fn read_manifest(&self, listed: ManifestFile) -> Result<Manifest> {
-        let content = self.folder.read(self.relative(&listed.manifest_path)?).await?;
-        let parsed = spec::Manifest::parse_avro(&content).map_err(|error| LakehouseError::damaged(&listed.manifest_path, error))?;
+        let content = self
+            .folder
+            .read(self.relative(&listed.manifest_path)?)
+            .await?;
+        let parsed = spec::Manifest::parse_avro(&content)
+            .map_err(|error| LakehouseError::damaged(&listed.manifest_path, error))?;
         let (mut entries, metadata) = parsed.into_parts();
         for entry in entries.iter_mut().map(Arc::make_mut) {
             entry.snapshot_id.get_or_insert(listed.added_snapshot_id);
             entry.sequence_number.get_or_insert(listed.sequence_number);
-            entry.file_sequence_number.get_or_insert(listed.sequence_number);
+            entry
+                .file_sequence_number
+                .get_or_insert(listed.sequence_number);
         }
-        Ok(Manifest { listed, metadata: Arc::new(metadata), entries })
+        Ok(Manifest {
+            listed,
+            metadata: Arc::new(metadata),
+            entries,
+        })
     }
 
     pub(crate) async fn manifests(&self) -> Result<&[Manifest]> {
         let read = || async {
             match &self.snapshot {
-                Some(snapshot) => self.read_manifests(self.manifest_list(snapshot).await?).await,
+                Some(snapshot) => {
+                    self.read_manifests(self.manifest_list(snapshot).await?)
+                        .await
+                }
                 None => Ok(Vec::new()),
             }
         };
         Ok(self.manifests.get_or_try_init(read).await?)
     }
 
+    pub(crate) async fn live_entries(
+        &self,
+    ) -> Result<impl Iterator<Item = (i32, ManifestEntryRef)>> {
+        let manifests = self.manifests().await?.iter();
+        Ok(manifests.flat_map(|manifest| {
+            manifest
+                .live_entries()
+                .map(|entry| (manifest.listed.partition_spec_id, entry.clone()))
+        }))
+    }
+
     /// The files that hold the table's rows, the oldest first.
     pub async fn files(&self) -> Result<Vec<LiveFile>> {
-        let mut files = Vec::new();
-        let mut deletes: HashMap<String, Vec<ManifestEntryRef>> = HashMap::new();
-        for manifest in self.manifests().await? {
-            for entry in manifest.live_entries() {
-                let unsupported = |what: &str| LakehouseError::Unsupported(what.to_owned());
-                if entry.file_format() != DataFileFormat::Parquet {
-                    return Err(unsupported(&format!("{} files", entry.file_format())));
-                }
-                match entry.content_type() {
-                    DataContentType::Data => {
-                        let spec_id = manifest.listed.partition_spec_id;
-                        files.push(LiveFile { entry: entry.clone(), spec_id, deletes: Vec::new() });
-                    }
-                    DataContentType::PositionDeletes => {
-                        let target = entry.data_file().referenced_data_file();
-                        let target = target.ok_or_else(|| unsupported("delete files that span data files"))?;
-                        deletes.entry(target).or_default().push(entry.clone());
-                    }
-                    DataContentType::EqualityDeletes => return Err(unsupported("equality deletes")),
-                }
-            }
-        }
-        for file in &mut files {
-            file.deletes = deletes.remove(file.entry.file_path()).unwrap_or_default();
-        }
-        files.sort_by_key(|file| file.entry.sequence_number());
-        Ok(files)
+        LiveFile::all_of(self.live_entries().await?)
     }
 }

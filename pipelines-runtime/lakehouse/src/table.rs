@@ -12,8 +12,9 @@ use iceberg::spec::{
 use tokio::sync::OnceCell;
 use uuid::Uuid;
 
+use crate::distinct::DistinctCounts;
 use crate::file_name::new_file_id;
-use crate::folder::{Folder, Version, version_file};
+use crate::folder::{Folder, INNER, Version, version_file};
 use crate::manifest::Manifest;
 use crate::{LakehouseError, Result, schema};
 
@@ -28,6 +29,8 @@ pub struct Table {
     /// `committed` with `pending` applied.
     pub(crate) metadata: Arc<TableMetadata>,
     pub(crate) snapshot: Option<SnapshotRef>,
+    /// The current schema, unless this is the table as of an earlier snapshot.
+    pub(crate) schema: Arc<Schema>,
     pub(crate) columns: SchemaRef,
     pub(crate) manifests: Arc<OnceCell<Vec<Manifest>>>,
 }
@@ -56,11 +59,18 @@ impl Table {
             FormatVersion::V2,
             Default::default(),
         )?;
-        let metadata = builder.assign_uuid((folder.services.ids)()).build()?.metadata;
+        let metadata = builder
+            .assign_uuid((folder.services.ids)())
+            .build()?
+            .metadata;
         Self::new(folder, None, metadata)
     }
 
-    pub(crate) fn new(folder: Folder, version: Option<Version>, metadata: TableMetadata) -> Result<Self> {
+    pub(crate) fn new(
+        folder: Folder,
+        version: Option<Version>,
+        metadata: TableMetadata,
+    ) -> Result<Self> {
         let metadata = Arc::new(metadata);
         Ok(Self {
             folder,
@@ -68,6 +78,7 @@ impl Table {
             committed: metadata.clone(),
             pending: Vec::new(),
             snapshot: metadata.current_snapshot().cloned(),
+            schema: metadata.current_schema().clone(),
             columns: schema::to_arrow(metadata.current_schema())?,
             metadata,
             manifests: Arc::default(),
@@ -81,14 +92,18 @@ impl Table {
 
     /// Whether another version has been committed since this one was loaded.
     pub async fn is_outdated(&self) -> Result<bool> {
-        Ok(self.folder.read_if_exists(&version_file(self.version_number() + 1)).await?.is_some())
+        Ok(self
+            .folder
+            .read_if_exists(&version_file(self.version_number() + 1))
+            .await?
+            .is_some())
     }
 
     pub fn exists(&self) -> bool {
         self.version.is_some()
     }
 
-    pub(crate) fn version_number(&self) -> u64 {
+    pub fn version_number(&self) -> u64 {
         self.version.as_ref().map_or(0, |version| version.number)
     }
 
@@ -106,12 +121,19 @@ impl Table {
     }
 
     pub fn snapshot_id(&self) -> Option<i64> {
-        self.snapshot.as_ref().map(|snapshot| snapshot.snapshot_id())
+        self.snapshot
+            .as_ref()
+            .map(|snapshot| snapshot.snapshot_id())
     }
 
     /// An entry in the summary of the table's snapshot.
     pub(crate) fn summary(&self, key: &str) -> Option<&str> {
-        self.snapshot.as_ref()?.summary().additional_properties.get(key).map(String::as_str)
+        self.snapshot
+            .as_ref()?
+            .summary()
+            .additional_properties
+            .get(key)
+            .map(String::as_str)
     }
 
     pub(crate) fn new_file_id(&self) -> Uuid {
@@ -125,16 +147,40 @@ impl Table {
 
     pub async fn read_attachment<T: serde::de::DeserializeOwned>(&self, name: &str) -> Result<T> {
         let content: Bytes = self.folder.read(name).await?;
-        serde_json::from_slice(&content).map_err(|error| LakehouseError::damaged(self.folder.location_of(name), error))
+        serde_json::from_slice(&content)
+            .map_err(|error| LakehouseError::damaged(self.folder.location_of(name), error))
     }
 
     /// The path from the table's folder of a recorded location. Going by where the metadata says
     /// the table is keeps a copy from ever touching the original's files.
     pub(crate) fn relative<'a>(&self, location: &'a str) -> Result<&'a str> {
-        let inside = location.strip_prefix(self.committed.location()).and_then(|rest| rest.strip_prefix('/'));
+        let inside = location
+            .strip_prefix(self.committed.location())
+            .and_then(|rest| rest.strip_prefix('/'));
         inside
             .filter(|file| !file.split('/').any(|part| part == ".."))
-            .ok_or_else(|| LakehouseError::Unsupported(format!("a file outside its folder ({location})")))
+            .ok_or_else(|| {
+                LakehouseError::Unsupported(format!("a file outside its folder ({location})"))
+            })
+    }
+
+    /// A table that lives in this one's folder and goes with it, and that no catalog lists.
+    pub async fn hidden_table(&self, name: &str) -> Result<Self> {
+        Self::load(self.folder.inner(&format!("{INNER}{name}-{}", self.uuid()))).await
+    }
+
+    pub fn data_file_count(&self) -> usize {
+        self.total("total-data-files") as usize
+    }
+
+    /// An estimate of how many different values a column has.
+    pub fn distinct_count(&self, column: &str) -> Option<usize> {
+        DistinctCounts::of(self).estimate(self.schema.field_id_by_name(column)?)
+    }
+
+    /// How many rows its data files hold, deleted ones included.
+    pub fn stored_rows(&self) -> u64 {
+        self.total("total-records")
     }
 
     /// Removes the table and all its files.

@@ -35,23 +35,35 @@ pub struct Warehouse {
 impl Warehouse {
     /// The warehouse at `storage`, a `file://` URL or a path from `base`. Touches nothing.
     pub fn open(base: &FilePath, storage: &str) -> Result<Self> {
-        let invalid = |cause: String| LakehouseError::InvalidStorage { storage: storage.to_owned(), cause };
+        let invalid = |cause: String| LakehouseError::InvalidStorage {
+            storage: storage.to_owned(),
+            cause,
+        };
         let path = match url::Url::parse(storage) {
-            Ok(url) if url.scheme() == "file" => {
-                url.to_file_path().map_err(|()| invalid("it names another host".to_owned()))?
-            }
+            Ok(url) if url.scheme() == "file" => url
+                .to_file_path()
+                .map_err(|()| invalid("it names another host".to_owned()))?,
             Ok(url) if url.has_authority() => {
                 let (scheme, cause) = (url.scheme(), "only local folders are supported".to_owned());
                 // The rest of the URL may hold credentials.
-                return Err(LakehouseError::InvalidStorage { storage: format!("{scheme}://…"), cause });
+                return Err(LakehouseError::InvalidStorage {
+                    storage: format!("{scheme}://…"),
+                    cause,
+                });
             }
             _ => base.join(storage),
         };
         let folder = without_dots(&path);
-        let text = folder.to_str().ok_or_else(|| invalid("its path is not UTF-8".to_owned()))?;
+        let text = folder
+            .to_str()
+            .ok_or_else(|| invalid("its path is not UTF-8".to_owned()))?;
         let root = Path::parse(text).map_err(|error| invalid(error.to_string()))?;
         let store = Arc::new(DurableLocalStore::new(&folder));
-        let services = Services { store, clock: Arc::new(Utc::now), ids: Arc::new(Uuid::new_v4) };
+        let services = Services {
+            store,
+            clock: Arc::new(Utc::now),
+            ids: Arc::new(Uuid::new_v4),
+        };
         Ok(Self { services, root })
     }
 
@@ -66,9 +78,17 @@ impl Warehouse {
     }
 
     async fn folders_in(&self, parent: &Path) -> Result<Vec<String>> {
-        let folders = self.services.store.list_with_delimiter(Some(parent)).await?.common_prefixes;
+        let folders = self
+            .services
+            .store
+            .list_with_delimiter(Some(parent))
+            .await?
+            .common_prefixes;
         let names = folders.iter().filter_map(Path::filename);
-        Ok(names.filter(|name| !name.starts_with('.')).map(str::to_owned).collect())
+        Ok(names
+            .filter(|name| !name.starts_with('.'))
+            .map(str::to_owned)
+            .collect())
     }
 
     /// The newest version of a table, or a blank one if it does not exist.

@@ -4,41 +4,17 @@
 mod avro;
 mod manifests;
 mod relocate;
+mod staged;
 mod summary;
-
-use std::collections::{BTreeMap, HashSet};
 
 use bytes::Bytes;
 use futures::future::try_join_all;
-use iceberg::spec::{MAIN_BRANCH, Snapshot, TableMetadata};
+use iceberg::spec::{MAIN_BRANCH, Operation, Snapshot, TableMetadata};
+pub use staged::StagedVersion;
 
 use self::avro::SnapshotFiles;
 use crate::folder::{Version, version_file};
-use crate::{LakehouseError, Result, Table, WrittenFile};
-
-/// All that one commit does to a table's rows.
-#[derive(Debug, Default)]
-pub struct TableChange {
-    pub added: Vec<WrittenFile>,
-    pub removed: Removal,
-    /// Entries for the snapshot's summary.
-    pub summary: BTreeMap<String, String>,
-    /// Files of the caller's own, which are durable before the commit is.
-    pub attachments: Vec<(String, Bytes)>,
-}
-
-#[derive(Debug)]
-pub enum Removal {
-    /// By their recorded locations.
-    Files(HashSet<String>),
-    Everything,
-}
-
-impl Default for Removal {
-    fn default() -> Self {
-        Self::Files(HashSet::new())
-    }
-}
+use crate::{LakehouseError, Result, Table, TableChange};
 
 /// How a commit ended. An error instead of this means that nothing was committed.
 #[must_use]
@@ -51,61 +27,110 @@ pub enum Commit {
     Unknown(LakehouseError),
 }
 
-impl Table {
-    /// Makes `change`, and any change of definition, if the table is still at this version.
-    pub async fn commit(&self, change: TableChange) -> Result<Commit> {
-        let metadata = self.prepare(change).await?;
-        self.publish(metadata).await
+impl TableChange {
+    /// Makes this change, and any change of definition, if the table is still at the same version.
+    pub async fn commit(self) -> Result<Commit> {
+        self.table.publish(self.prepare().await?).await
     }
 
     /// Writes every file of the next version but the one that makes it the table.
-    async fn prepare(&self, change: TableChange) -> Result<TableMetadata> {
-        let added = change.added.iter().map(|file| file.to_data_file(self)).collect::<Result<Vec<_>>>()?;
-        let snapshot_id = ((self.folder.services.ids)().as_u64_pair().0 >> 1) as i64;
-        let sequence_number = self.metadata.next_sequence_number();
-        let mut files = SnapshotFiles::new(self, snapshot_id);
-        let (manifests, removed) = self.next_manifests(&mut files, &added, &change.removed).await?;
-        let manifest_list = files.manifest_list(manifests, self.snapshot_id(), sequence_number).await?;
-        self.write_all(files.finish().into_iter().chain(change.attachments).collect()).await?;
-
-        let mut summary = self.summarize(&added, removed.as_deref());
-        summary.additional_properties.extend(change.summary);
-        // A clock that was set back must not put history out of order.
-        let now = (self.folder.services.clock)().timestamp_millis();
-        let snapshot = Snapshot::builder()
-            .with_snapshot_id(snapshot_id)
-            .with_parent_snapshot_id(self.snapshot_id())
-            .with_sequence_number(sequence_number)
-            .with_timestamp_ms(now.max(self.committed.last_updated_ms()))
-            .with_manifest_list(manifest_list)
-            .with_schema_id(self.metadata.current_schema_id())
-            .with_summary(summary)
-            .build();
-
-        let previous = self.exists().then(|| self.folder.location_of(&version_file(self.version_number())));
-        let mut builder = self.committed.as_ref().clone().into_builder(previous);
-        for update in &self.pending {
+    async fn prepare(&self) -> Result<TableMetadata> {
+        let table = &self.table;
+        let previous = table.exists().then(|| {
+            table
+                .folder
+                .location_of(&version_file(table.version_number()))
+        });
+        let mut builder = table.committed.as_ref().clone().into_builder(previous);
+        for update in &table.pending {
             builder = update.clone().apply(builder)?;
         }
-        Ok(builder.set_branch_snapshot(snapshot, MAIN_BRANCH)?.build()?.metadata)
+        if self.makes_snapshot() {
+            builder = builder.set_branch_snapshot(self.write_snapshot().await?, MAIN_BRANCH)?;
+            builder = builder.set_properties(self.distinct.to_property(&table.schema))?;
+        }
+        Ok(builder.remove_snapshots(&self.expired).build()?.metadata)
     }
 
+    async fn write_snapshot(&self) -> Result<Snapshot> {
+        let table = &self.table;
+        let snapshot_id = ((table.folder.services.ids)().as_u64_pair().0 >> 1) as i64;
+        let sequence_number = table.metadata.next_sequence_number();
+        let mut files = SnapshotFiles::new(table, snapshot_id);
+        let (manifests, removed) = self.next_manifests(&mut files).await?;
+        let manifest_list = files
+            .manifest_list(manifests, table.snapshot_id(), sequence_number)
+            .await?;
+        table
+            .write_all(
+                files
+                    .finish()
+                    .into_iter()
+                    .chain(self.attachments.iter().cloned())
+                    .collect(),
+            )
+            .await?;
+
+        let added: Vec<_> = self
+            .added
+            .iter()
+            .map(|(_, entry)| entry.data_file())
+            .collect();
+        let mut summary = table.summarize(&added, (!self.replaces_all).then_some(&removed));
+        summary.additional_properties.extend(self.summary.clone());
+        if self.is_compaction {
+            summary.operation = Operation::Replace;
+        }
+        // A clock that was set back must not put history out of order.
+        let now = (table.folder.services.clock)().timestamp_millis();
+        Ok(Snapshot::builder()
+            .with_snapshot_id(snapshot_id)
+            .with_parent_snapshot_id(table.snapshot_id())
+            .with_sequence_number(sequence_number)
+            .with_timestamp_ms(now.max(table.committed.last_updated_ms()))
+            .with_manifest_list(manifest_list)
+            .with_schema_id(table.metadata.current_schema_id())
+            .with_summary(summary)
+            .build())
+    }
+}
+
+impl Table {
     async fn write_all(&self, files: Vec<(String, Bytes)>) -> Result<()> {
         for files in files.chunks(16) {
-            try_join_all(files.iter().map(|(name, content)| self.folder.write(name, content.clone()))).await?;
+            try_join_all(
+                files
+                    .iter()
+                    .map(|(name, content)| self.folder.write(name, content.clone())),
+            )
+            .await?;
         }
         Ok(())
     }
 
-    async fn publish(&self, metadata: TableMetadata) -> Result<Commit> {
+    fn next_version(&self, metadata: &TableMetadata) -> Result<Version> {
         let number = self.version_number() + 1;
-        let content = serde_json::to_vec(&metadata).map_err(|error| LakehouseError::damaged(version_file(number), error))?;
-        let version = Version { number, content: content.into() };
-        let next = Self::new(self.folder.clone(), Some(version.clone()), metadata)?;
-        Ok(match self.folder.create_version(self.version.as_ref(), &version).await {
-            Ok(true) => Commit::Done(Box::new(next)),
-            Ok(false) => Commit::Conflict,
-            Err(error) => Commit::Unknown(error),
+        let content = serde_json::to_vec(metadata)
+            .map_err(|error| LakehouseError::damaged(version_file(number), error))?;
+        Ok(Version {
+            number,
+            content: content.into(),
         })
+    }
+
+    async fn publish(&self, metadata: TableMetadata) -> Result<Commit> {
+        let version = self.next_version(&metadata)?;
+        let next = Self::new(self.folder.clone(), Some(version.clone()), metadata)?;
+        Ok(
+            match self
+                .folder
+                .create_version(self.version.as_ref(), &version)
+                .await
+            {
+                Ok(true) => Commit::Done(Box::new(next)),
+                Ok(false) => Commit::Conflict,
+                Err(error) => Commit::Unknown(error),
+            },
+        )
     }
 }

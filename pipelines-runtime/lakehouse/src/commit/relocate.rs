@@ -2,14 +2,23 @@
 
 use std::collections::HashMap;
 
-use iceberg::spec::{ManifestEntry, ManifestFile, Snapshot};
+use iceberg::spec::{
+    DataFile, ManifestEntry, ManifestFile, ManifestStatus, Snapshot, TableMetadata,
+};
 use serde_json::Value;
 
-use super::Commit;
 use super::avro::SnapshotFiles;
+use super::{Commit, StagedVersion};
 use crate::manifest::Manifest;
 use crate::write::copy_of;
-use crate::{LakehouseError, Result, Table};
+use crate::{LakehouseError, Result, Table, position_deletes};
+
+/// What snapshots share is moved once. By the old location.
+#[derive(Default)]
+struct Moved {
+    manifests: HashMap<String, ManifestFile>,
+    delete_files: HashMap<String, DataFile>,
+}
 
 impl Table {
     /// Whether the metadata names another folder than the one it is in. Such a table can be read
@@ -20,10 +29,22 @@ impl Table {
 
     /// Every snapshot keeps its id and its rows.
     pub async fn relocate(&self) -> Result<Commit> {
+        self.publish(self.relocated().await?).await
+    }
+
+    /// As [`Self::relocate`], for a table whose commits another table's decide.
+    pub async fn stage_relocation(&self) -> Result<StagedVersion> {
+        self.stage(self.relocated().await?).await
+    }
+
+    async fn relocated(&self) -> Result<TableMetadata> {
         let invalid = |error| LakehouseError::damaged(self.folder.location(), error);
-        let (mut moved, mut lists) = (HashMap::new(), HashMap::new());
+        let (mut moved, mut lists) = (Moved::default(), HashMap::new());
         for snapshot in self.committed.snapshots() {
-            lists.insert(snapshot.snapshot_id(), self.relocate_snapshot(snapshot, &mut moved).await?);
+            lists.insert(
+                snapshot.snapshot_id(),
+                self.relocate_snapshot(snapshot, &mut moved).await?,
+            );
         }
         // The builder has no way to change a snapshot, so this edits the document itself.
         let mut document = serde_json::to_value(&*self.committed).map_err(invalid)?;
@@ -32,36 +53,101 @@ impl Table {
             document[key] = Value::Array(Vec::new());
         }
         for snapshot in document["snapshots"].as_array_mut().into_iter().flatten() {
-            snapshot["manifest-list"] = snapshot["snapshot-id"].as_i64().and_then(|id| lists.remove(&id)).into();
+            snapshot["manifest-list"] = snapshot["snapshot-id"]
+                .as_i64()
+                .and_then(|id| lists.remove(&id))
+                .into();
         }
-        self.publish(serde_json::from_value(document).map_err(invalid)?).await
+        serde_json::from_value(document).map_err(invalid)
     }
 
-    /// `moved` holds the manifests that earlier snapshots shared with this one.
-    async fn relocate_snapshot(&self, snapshot: &Snapshot, moved: &mut HashMap<String, ManifestFile>) -> Result<String> {
+    async fn relocate_snapshot(&self, snapshot: &Snapshot, moved: &mut Moved) -> Result<String> {
         let listed = self.manifest_list(snapshot).await?;
-        let unseen = listed.iter().filter(|manifest| !moved.contains_key(&manifest.manifest_path));
+        let unseen = listed
+            .iter()
+            .filter(|manifest| !moved.manifests.contains_key(&manifest.manifest_path));
         for manifest in self.read_manifests(unseen.cloned().collect()).await? {
-            moved.insert(manifest.listed.manifest_path.clone(), self.relocate_manifest(&manifest).await?);
+            let relocated = self
+                .relocate_manifest(&manifest, &mut moved.delete_files)
+                .await?;
+            moved
+                .manifests
+                .insert(manifest.listed.manifest_path, relocated);
         }
         let mut files = SnapshotFiles::new(self, snapshot.snapshot_id());
-        let manifests = listed.iter().map(|manifest| moved[&manifest.manifest_path].clone()).collect();
-        let list = files.manifest_list(manifests, snapshot.parent_snapshot_id(), snapshot.sequence_number()).await?;
+        let manifests = listed
+            .iter()
+            .map(|manifest| moved.manifests[&manifest.manifest_path].clone())
+            .collect();
+        let list = files
+            .manifest_list(
+                manifests,
+                snapshot.parent_snapshot_id(),
+                snapshot.sequence_number(),
+            )
+            .await?;
         self.write_all(files.finish()).await?;
         Ok(list)
     }
 
-    async fn relocate_manifest(&self, manifest: &Manifest) -> Result<ManifestFile> {
+    async fn relocate_manifest(
+        &self,
+        manifest: &Manifest,
+        delete_files: &mut HashMap<String, DataFile>,
+    ) -> Result<ManifestFile> {
         let mut entries = Vec::new();
         for entry in &manifest.entries {
-            let mut copy = copy_of(entry.data_file(), manifest.listed.partition_spec_id);
-            copy.file_path(self.folder.location_of(self.relative(entry.file_path())?));
-            let data_file = copy.build().map_err(|error| LakehouseError::damaged(entry.file_path(), error))?;
-            entries.push(ManifestEntry { data_file, ..ManifestEntry::clone(entry) });
+            let (old, spec_id) = (entry.data_file(), manifest.listed.partition_spec_id);
+            let here =
+                |location: &str| Result::<_>::Ok(self.folder.location_of(self.relative(location)?));
+            let data_file = match (
+                old.referenced_data_file(),
+                delete_files.get(old.file_path()),
+            ) {
+                (_, Some(moved)) => moved.clone(),
+                // A delete file names its data file in every row, so it is written again.
+                (Some(target), None) if entry.status() != ManifestStatus::Deleted => {
+                    let positions = position_deletes::read(
+                        &self.folder,
+                        &[self.relative(old.file_path())?.to_owned()],
+                    )
+                    .await?;
+                    let moved = position_deletes::write(
+                        self,
+                        &here(&target)?,
+                        old.partition(),
+                        spec_id,
+                        positions,
+                    )
+                    .await?;
+                    delete_files
+                        .entry(old.file_path().to_owned())
+                        .or_insert(moved)
+                        .clone()
+                }
+                _ => {
+                    let copy = copy_of(old, spec_id)
+                        .file_path(here(old.file_path())?)
+                        .build();
+                    copy.map_err(|error| LakehouseError::damaged(old.file_path(), error))?
+                }
+            };
+            entries.push(ManifestEntry {
+                data_file,
+                ..ManifestEntry::clone(entry)
+            });
         }
         let mut files = SnapshotFiles::new(self, manifest.listed.added_snapshot_id);
-        let ManifestFile { manifest_path, manifest_length, .. } = files.manifest(&manifest.metadata, entries).await?;
+        let ManifestFile {
+            manifest_path,
+            manifest_length,
+            ..
+        } = files.manifest(&manifest.metadata, entries).await?;
         self.write_all(files.finish()).await?;
-        Ok(ManifestFile { manifest_path, manifest_length, ..manifest.listed.clone() })
+        Ok(ManifestFile {
+            manifest_path,
+            manifest_length,
+            ..manifest.listed.clone()
+        })
     }
 }

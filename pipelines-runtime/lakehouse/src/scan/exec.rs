@@ -9,14 +9,13 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
-use futures::{StreamExt, TryStreamExt, stream};
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
+};
+use futures::TryStreamExt;
 
 use super::read::FileReader;
 use super::split::Split;
-
-/// Footers of the next files are fetched while one is being read.
-const FILES_OPENED_AHEAD: usize = 4;
 
 #[derive(Debug)]
 pub(super) struct TableScanExec {
@@ -34,14 +33,23 @@ impl TableScanExec {
             EmissionType::Incremental,
             Boundedness::Bounded,
         );
-        Self { reader: reader.into(), partitions, statistics: statistics.into(), properties: properties.into() }
+        Self {
+            reader: reader.into(),
+            partitions,
+            statistics: statistics.into(),
+            properties: properties.into(),
+        }
     }
 }
 
 impl DisplayAs for TableScanExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         let splits: usize = self.partitions.iter().map(Vec::len).sum();
-        write!(f, "TableScanExec: {}, splits={splits}", self.reader.folder.location())
+        write!(
+            f,
+            "TableScanExec: {}, splits={splits}",
+            self.reader.folder.location()
+        )
     }
 }
 
@@ -58,20 +66,33 @@ impl ExecutionPlan for TableScanExec {
         Vec::new()
     }
 
-    fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+    fn with_new_children(
+        self: Arc<Self>,
+        _: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
         Ok(self)
     }
 
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let (reader, batch_rows) = (self.reader.clone(), context.session_config().batch_size());
-        let opened = stream::iter(self.partitions[partition].clone()).map(move |split| reader.clone().open(split, batch_rows));
-        let batches = opened.buffered(FILES_OPENED_AHEAD).try_flatten().map_err(Into::into);
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let batches = self.reader.clone().read(
+            self.partitions[partition].clone(),
+            context.session_config().batch_size(),
+        );
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            batches.err_into(),
+        )))
     }
 
     fn partition_statistics(&self, partition: Option<usize>) -> Result<Arc<Statistics>> {
         Ok(match partition {
-            Some(_) if self.partitions.len() > 1 => Arc::new(Statistics::new_unknown(&self.schema())),
+            Some(_) if self.partitions.len() > 1 => {
+                Arc::new(Statistics::new_unknown(&self.schema()))
+            }
             _ => self.statistics.clone(),
         })
     }

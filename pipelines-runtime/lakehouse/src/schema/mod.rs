@@ -8,6 +8,7 @@ mod widen;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef, TimeUnit};
+pub use conform::conform_column;
 pub(crate) use conform::{Matching, conform_batch};
 pub(crate) use field_ids::with_field_ids;
 use iceberg::spec::{self, NestedField, PrimitiveType, Type};
@@ -24,7 +25,12 @@ pub(crate) fn same_name(a: &str, b: &str) -> bool {
 
 /// The column of this name, in any letter case.
 pub fn find<'a>(fields: &'a Fields, name: &str) -> Option<(usize, &'a Field)> {
-    let (index, field) = fields.find(name).or_else(|| fields.iter().enumerate().find(|(_, field)| same_name(field.name(), name)))?;
+    let (index, field) = fields.find(name).or_else(|| {
+        fields
+            .iter()
+            .enumerate()
+            .find(|(_, field)| same_name(field.name(), name))
+    })?;
     Some((index, field))
 }
 
@@ -33,7 +39,10 @@ fn list_of(item: DataType) -> DataType {
 }
 
 fn map_of(key: DataType, value: DataType) -> DataType {
-    let pair = vec![Field::new("key", key, false), Field::new("value", value, true)];
+    let pair = vec![
+        Field::new("key", key, false),
+        Field::new("value", value, true),
+    ];
     DataType::Map(Arc::new(Field::new_struct("entries", pair, false)), false)
 }
 
@@ -61,28 +70,47 @@ pub fn storable(data_type: &DataType) -> DataType {
         Utf8 | LargeUtf8 => Utf8View,
         LargeBinary | BinaryView | FixedSizeBinary(_) => Binary,
         Dictionary(_, values) => storable(values),
-        List(item) | LargeList(item) | FixedSizeList(item, _) => list_of(storable(item.data_type())),
+        List(item) | LargeList(item) | FixedSizeList(item, _) => {
+            list_of(storable(item.data_type()))
+        }
         Map(entries, _) => {
             let (key, value) = key_and_value(entries);
             map_of(storable(key), storable(value))
         }
-        Struct(fields) => {
-            Struct(fields.iter().map(|field| Field::new(field.name(), storable(field.data_type()), true)).collect())
-        }
+        Struct(fields) => Struct(
+            fields
+                .iter()
+                .map(|field| Field::new(field.name(), storable(field.data_type()), true))
+                .collect(),
+        ),
         other => other.clone(),
     }
 }
 
 pub(crate) fn to_arrow(schema: &spec::Schema) -> Result<SchemaRef> {
-    let column = |field: &Arc<NestedField>| Ok(Field::new(&field.name, arrow_type(&field.field_type)?, !field.required));
-    Ok(Arc::new(Schema::new(schema.as_struct().fields().iter().map(column).collect::<Result<Vec<_>>>()?)))
+    let column = |field: &Arc<NestedField>| {
+        Ok(Field::new(
+            &field.name,
+            arrow_type(&field.field_type)?,
+            !field.required,
+        ))
+    };
+    Ok(Arc::new(Schema::new(
+        schema
+            .as_struct()
+            .fields()
+            .iter()
+            .map(column)
+            .collect::<Result<Vec<_>>>()?,
+    )))
 }
 
 pub(crate) fn arrow_type(iceberg_type: &Type) -> Result<DataType> {
     match iceberg_type {
-        Type::Variant(_) | Type::Primitive(PrimitiveType::TimestampNs | PrimitiveType::TimestamptzNs) => {
-            Err(LakehouseError::Unsupported(format!("the type {iceberg_type}")))
-        }
+        Type::Variant(_)
+        | Type::Primitive(PrimitiveType::TimestampNs | PrimitiveType::TimestamptzNs) => Err(
+            LakehouseError::Unsupported(format!("the type {iceberg_type}")),
+        ),
         _ => Ok(storable(&iceberg::arrow::type_to_arrow_type(iceberg_type)?)),
     }
 }
@@ -90,7 +118,9 @@ pub(crate) fn arrow_type(iceberg_type: &Type) -> Result<DataType> {
 /// The columns as data files have them: with ids, and Iceberg's names for the parts of lists and
 /// maps. Text stays in views, which saves a copy on the way in and out.
 pub(crate) fn file_schema(schema: &spec::Schema) -> Result<SchemaRef> {
-    Ok(Arc::new(with_string_views(&iceberg::arrow::schema_to_arrow_schema(schema)?)))
+    Ok(Arc::new(with_string_views(
+        &iceberg::arrow::schema_to_arrow_schema(schema)?,
+    )))
 }
 
 pub(crate) fn with_string_views(schema: &Schema) -> Schema {
@@ -102,5 +132,9 @@ pub(crate) fn with_string_views(schema: &Schema) -> Schema {
 }
 
 pub(crate) fn field_id(field: &Field) -> Option<i32> {
-    field.metadata().get(parquet::arrow::PARQUET_FIELD_ID_META_KEY)?.parse().ok()
+    field
+        .metadata()
+        .get(parquet::arrow::PARQUET_FIELD_ID_META_KEY)?
+        .parse()
+        .ok()
 }

@@ -23,7 +23,10 @@ pub fn widen(first: &Fields, second: &Fields) -> Result<Fields, Clash> {
         };
         let data_type = widen_type(field.data_type(), other.data_type()).map_err(|clash| {
             let path = [field.name().as_str(), &clash.column].join(".");
-            Clash { column: path.trim_end_matches('.').to_owned(), ..clash }
+            Clash {
+                column: path.trim_end_matches('.').to_owned(),
+                ..clash
+            }
         })?;
         fields[index].set_data_type(data_type);
     }
@@ -32,13 +35,19 @@ pub fn widen(first: &Fields, second: &Fields) -> Result<Fields, Clash> {
 
 pub(super) fn widen_type(first: &DataType, second: &DataType) -> Result<DataType, Clash> {
     use DataType::*;
-    let clash = || Clash { column: String::new(), first: first.clone(), second: second.clone() };
+    let clash = || Clash {
+        column: String::new(),
+        first: first.clone(),
+        second: second.clone(),
+    };
     Ok(match (first, second) {
         _ if first == second => first.clone(),
         (Null, known) | (known, Null) => known.clone(),
         (Int32, Int64) | (Int64, Int32) => Int64,
         (Float32, Float64) | (Float64, Float32) => Float64,
-        (Decimal128(a, scale), Decimal128(b, other)) if scale == other => Decimal128(*a.max(b), *scale),
+        (Decimal128(a, scale), Decimal128(b, other)) if scale == other => {
+            Decimal128(*a.max(b), *scale)
+        }
         (Struct(a), Struct(b)) => Struct(widen(a, b)?),
         (List(a), List(b)) => list_of(widen_type(a.data_type(), b.data_type())?),
         (Map(a, _), Map(b, _)) => {

@@ -13,11 +13,14 @@ use parquet::schema::types::ColumnPath;
 
 use super::{PartitionValues, WriteTarget, WrittenFile};
 use crate::Result;
+use crate::distinct::Sketch;
 
 /// The unit of pruning and of parallel reading.
 const ROW_GROUP_ROWS: usize = 128 << 10;
 /// Keeps the memory for a row group of wide rows in bounds.
 const ROW_GROUP_BYTES: usize = 64 << 20;
+/// The least that has to be unpacked to look one row up.
+const PAGE_ROWS: usize = 4096;
 const SAMPLE_ROWS: usize = 4096;
 
 pub(super) struct OpenFile {
@@ -26,6 +29,7 @@ pub(super) struct OpenFile {
     writer: AsyncArrowWriter<ParquetObjectWriter>,
     /// For each column. Parquet leaves NaN out of its bounds and does not count it.
     nans: Vec<u64>,
+    distinct: Vec<Sketch>,
 }
 
 impl OpenFile {
@@ -35,26 +39,52 @@ impl OpenFile {
             .set_compression(target.layout.settings.compression())
             .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
             .set_max_row_group_bytes(Some(ROW_GROUP_BYTES))
+            .set_data_page_row_count_limit(PAGE_ROWS)
             .set_statistics_enabled(EnabledStatistics::Chunk);
         for (field, column) in sample.schema_ref().fields().iter().zip(sample.columns()) {
             if !field.data_type().is_nested() && rarely_repeats(column)? {
-                properties = properties.set_column_dictionary_enabled(ColumnPath::from(field.name().as_str()), false);
+                properties = properties
+                    .set_column_dictionary_enabled(ColumnPath::from(field.name().as_str()), false);
             }
         }
         let name = target.new_file_name();
-        let sink = ParquetObjectWriter::new(target.folder.services.store.clone(), target.folder.path_of(&name));
-        let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
+        let sink = ParquetObjectWriter::new(
+            target.folder.services.store.clone(),
+            target.folder.path_of(&name),
+        );
+        let options = ArrowWriterOptions::new()
+            .with_properties(properties.build())
+            .with_skip_arrow_metadata(true);
         let writer = AsyncArrowWriter::try_new_with_options(sink, sample.schema(), options)?;
-        Ok(Self { name, target: target.clone(), writer, nans: vec![0; sample.num_columns()] })
+        Ok(Self {
+            name,
+            target: target.clone(),
+            writer,
+            nans: vec![0; sample.num_columns()],
+            distinct: vec![Sketch::default(); sample.num_columns()],
+        })
     }
 
     pub async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         for (nans, column) in self.nans.iter_mut().zip(batch.columns()) {
             *nans += match column.data_type() {
-                DataType::Float32 => column.as_primitive::<Float32Type>().iter().flatten().filter(|v| v.is_nan()).count(),
-                DataType::Float64 => column.as_primitive::<Float64Type>().iter().flatten().filter(|v| v.is_nan()).count(),
+                DataType::Float32 => column
+                    .as_primitive::<Float32Type>()
+                    .iter()
+                    .flatten()
+                    .filter(|v| v.is_nan())
+                    .count(),
+                DataType::Float64 => column
+                    .as_primitive::<Float64Type>()
+                    .iter()
+                    .flatten()
+                    .filter(|v| v.is_nan())
+                    .count(),
                 _ => 0,
             } as u64;
+        }
+        for (sketch, column) in self.distinct.iter_mut().zip(batch.columns()) {
+            sketch.add(column)?;
         }
         Ok(self.writer.write(batch).await?)
     }
@@ -66,8 +96,14 @@ impl OpenFile {
     pub async fn close(mut self, partition: &PartitionValues) -> Result<WrittenFile> {
         let footer = self.writer.finish().await?;
         let (layout, size) = (&self.target.layout, self.writer.bytes_written() as u64);
-        let mut file = WrittenFile::new(self.name, size, &footer, layout.spec.spec_id(), partition.clone());
-        file.measure_columns(&footer, &layout.schema, &self.nans);
+        let mut file = WrittenFile::new(
+            self.name,
+            size,
+            &footer,
+            layout.spec.spec_id(),
+            partition.clone(),
+        );
+        file.measure_columns(&footer, &layout.schema, &self.nans, &self.distinct);
         Ok(file)
     }
 }
@@ -76,6 +112,7 @@ impl OpenFile {
 fn rarely_repeats(column: &ArrayRef) -> Result<bool> {
     let sample = column.slice(0, column.len().min(SAMPLE_ROWS));
     let values = sample.len() - sample.null_count();
-    let rows = RowConverter::new(vec![SortField::new(sample.data_type().clone())])?.convert_columns(&[sample])?;
+    let rows = RowConverter::new(vec![SortField::new(sample.data_type().clone())])?
+        .convert_columns(&[sample])?;
     Ok(values >= 256 && rows.iter().collect::<HashSet<_>>().len() * 100 > values * 95)
 }

@@ -11,17 +11,20 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::compute::interleave_record_batch;
 use arrow::datatypes::SchemaRef;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::utils::get_available_parallelism;
+use futures::stream::{BoxStream, FuturesOrdered};
 use futures::{StreamExt, TryStreamExt, stream};
 use iceberg::spec::{PartitionSpec, Schema};
 use serde::{Deserialize, Serialize};
-pub(crate) use settings::FileSettings;
+pub(crate) use settings::{FileSettings, number_property};
 use uuid::Uuid;
 pub use written::WrittenFile;
 pub(crate) use written::{PartitionValues, copy_of};
 
 use self::file::OpenFile;
 use self::partition::Partitioner;
-use crate::folder::Folder;
+use crate::folder::{DATA, Folder};
 use crate::schema::{Matching, conform_batch, file_schema};
 use crate::{Result, Table};
 
@@ -55,7 +58,10 @@ impl Table {
             spec: PartitionSpec::clone(self.metadata.default_partition_spec()),
             settings: FileSettings::of(self.metadata.properties())?,
         };
-        Ok(WriteTarget { folder: self.folder.clone(), layout: Arc::new(layout) })
+        Ok(WriteTarget {
+            folder: self.folder.clone(),
+            layout: Arc::new(layout),
+        })
     }
 }
 
@@ -76,14 +82,53 @@ impl WriteTarget {
     /// Removes the files of a write that was never offered for commit.
     pub async fn discard(&self) -> Result<()> {
         let prefix = format!("data/{}", self.layout.id);
-        let files = self.folder.list("data").await?.into_iter().map(|(file, _)| file);
-        self.folder.delete_all(files.filter(|file| file.starts_with(&prefix)).collect()).await
+        let files = self
+            .folder
+            .list(DATA)
+            .await?
+            .into_iter()
+            .map(|(file, _)| file);
+        self.folder
+            .delete_all(files.filter(|file| file.starts_with(&prefix)).collect())
+            .await
     }
 
     /// Partition values stay out of paths: any text can be one.
     fn new_file_name(&self) -> String {
-        format!("data/{}-{:016x}.parquet", self.layout.id, (self.folder.services.ids)().as_u64_pair().1)
+        format!(
+            "data/{}-{:016x}.parquet",
+            self.layout.id,
+            (self.folder.services.ids)().as_u64_pair().1
+        )
     }
+}
+
+pub(crate) type Rows = BoxStream<'static, Result<RecordBatch>>;
+
+/// Writes each stream with a writer and a task of its own, as many at once as there are cores.
+pub(crate) async fn write_in_parallel(jobs: Vec<(WriteTarget, Rows)>) -> Result<Vec<WrittenFile>> {
+    let write = |(target, mut rows): (WriteTarget, Rows)| {
+        SpawnedTask::spawn(async move {
+            let mut writer = target.writer()?;
+            while let Some(batch) = rows.try_next().await? {
+                writer.write(&batch).await?;
+            }
+            writer.finish().await
+        })
+    };
+    let (mut jobs, mut running, mut written) =
+        (jobs.into_iter(), FuturesOrdered::new(), Vec::new());
+    running.extend(
+        jobs.by_ref()
+            .take(get_available_parallelism())
+            .map(write)
+            .map(SpawnedTask::join_unwind),
+    );
+    while let Some(files) = running.next().await {
+        written.extend(files.map_err(object_store::Error::from)??);
+        running.extend(jobs.next().map(write).map(SpawnedTask::join_unwind));
+    }
+    Ok(written)
 }
 
 pub struct TableWriter {
@@ -112,12 +157,17 @@ impl TableWriter {
         let batch = conform_batch(batch, &self.schema, Matching::ByName)?;
         if self.partitioner.is_unpartitioned() {
             let partition = self.partitions.entry(Vec::new()).or_default();
-            self.written.extend(partition.write(&batch, &Vec::new(), &self.target).await?);
+            self.written
+                .extend(partition.write(&batch, &Vec::new(), &self.target).await?);
             return Ok(());
         }
         for (values, rows) in self.partitioner.split(&batch)? {
             let places = rows.into_iter().map(|row| (self.gathered.len(), row));
-            self.partitions.entry(values).or_default().rows.extend(places);
+            self.partitions
+                .entry(values)
+                .or_default()
+                .rows
+                .extend(places);
         }
         self.gathered_bytes += batch.get_array_memory_size();
         self.gathered.push(batch);
@@ -138,13 +188,17 @@ impl TableWriter {
         let mut partitions: Vec<_> = self.partitions.drain().collect();
         partitions.sort_by_key(|(_, partition)| std::cmp::Reverse(partition.rows.len()));
         let (gathered, target) = (&gathered, &self.target);
-        let work = partitions.into_iter().enumerate().map(|(rank, (values, mut partition))| async move {
-            let mut closed = partition.write_gathered(gathered, &values, target).await?;
-            if let Some(file) = partition.file.take_if(|_| rank >= keep_open) {
-                closed.push(file.close(&values).await?);
-            }
-            Result::<_>::Ok((values, partition, closed))
-        });
+        let work =
+            partitions
+                .into_iter()
+                .enumerate()
+                .map(|(rank, (values, mut partition))| async move {
+                    let mut closed = partition.write_gathered(gathered, &values, target).await?;
+                    if let Some(file) = partition.file.take_if(|_| rank >= keep_open) {
+                        closed.push(file.close(&values).await?);
+                    }
+                    Result::<_>::Ok((values, partition, closed))
+                });
         // Several at once, since closing a small file is mostly waiting for the disk.
         let mut done = stream::iter(work.collect::<Vec<_>>()).buffer_unordered(8);
         while let Some((values, partition, closed)) = done.try_next().await? {
@@ -159,7 +213,12 @@ impl TableWriter {
 
 impl Partition {
     /// Returns the file that this filled, if it filled one.
-    async fn write(&mut self, batch: &RecordBatch, values: &PartitionValues, target: &WriteTarget) -> Result<Option<WrittenFile>> {
+    async fn write(
+        &mut self,
+        batch: &RecordBatch,
+        values: &PartitionValues,
+        target: &WriteTarget,
+    ) -> Result<Option<WrittenFile>> {
         let mut file = match self.file.take() {
             Some(file) => file,
             None => OpenFile::create(target, batch)?,
@@ -172,13 +231,24 @@ impl Partition {
         Ok(None)
     }
 
-    async fn write_gathered(&mut self, gathered: &[RecordBatch], values: &PartitionValues, target: &WriteTarget) -> Result<Vec<WrittenFile>> {
+    async fn write_gathered(
+        &mut self,
+        gathered: &[RecordBatch],
+        values: &PartitionValues,
+        target: &WriteTarget,
+    ) -> Result<Vec<WrittenFile>> {
         let (places, mut closed) = (std::mem::take(&mut self.rows), Vec::new());
         for places in places.chunks(BATCH_ROWS) {
             let (first, last) = (places[0].0, places[places.len() - 1].0);
             let batches: Vec<_> = gathered[first..=last].iter().collect();
-            let places: Vec<_> = places.iter().map(|(batch, row)| (batch - first, *row)).collect();
-            closed.extend(self.write(&interleave_record_batch(&batches, &places)?, values, target).await?);
+            let places: Vec<_> = places
+                .iter()
+                .map(|(batch, row)| (batch - first, *row))
+                .collect();
+            closed.extend(
+                self.write(&interleave_record_batch(&batches, &places)?, values, target)
+                    .await?,
+            );
         }
         Ok(closed)
     }

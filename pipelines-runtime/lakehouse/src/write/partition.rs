@@ -20,11 +20,19 @@ pub(super) struct Partitioner {
 impl Partitioner {
     pub fn new(spec: &PartitionSpec, schema: &Schema) -> Result<Self> {
         let field = |field: &iceberg::spec::PartitionField| {
-            let column = schema.as_struct().fields().iter().position(|column| column.id == field.source_id);
-            let column = column.ok_or_else(|| LakehouseError::Unsupported("a nested partition column".to_owned()))?;
+            let column = schema
+                .as_struct()
+                .fields()
+                .iter()
+                .position(|column| column.id == field.source_id);
+            let column = column.ok_or_else(|| {
+                LakehouseError::Unsupported("a nested partition column".to_owned())
+            })?;
             Ok((column, create_transform_function(&field.transform)?))
         };
-        Ok(Self { fields: spec.fields().iter().map(field).collect::<Result<_>>()? })
+        Ok(Self {
+            fields: spec.fields().iter().map(field).collect::<Result<_>>()?,
+        })
     }
 
     pub fn is_unpartitioned(&self) -> bool {
@@ -42,7 +50,9 @@ impl Partitioner {
             })?)
         };
         let columns: Vec<ArrayRef> = self.fields.iter().map(transformed).collect::<Result<_>>()?;
-        let types = columns.iter().map(|column| SortField::new(column.data_type().clone()));
+        let types = columns
+            .iter()
+            .map(|column| SortField::new(column.data_type().clone()));
         let keys = RowConverter::new(types.collect())?.convert_columns(&columns)?;
 
         let (mut groups, mut known) = (Vec::<(PartitionValues, Vec<usize>)>::new(), HashMap::new());
@@ -50,7 +60,13 @@ impl Partitioner {
         for (row, key) in keys.iter().enumerate() {
             if row == 0 || key != keys.row(row - 1) {
                 group = *known.entry(key).or_insert_with(|| {
-                    groups.push((columns.iter().map(|column| value_bytes(column, row)).collect(), Vec::new()));
+                    groups.push((
+                        columns
+                            .iter()
+                            .map(|column| value_bytes(column, row))
+                            .collect(),
+                        Vec::new(),
+                    ));
                     groups.len() - 1
                 });
             }
@@ -66,10 +82,17 @@ fn value_bytes(column: &ArrayRef, row: usize) -> Option<Vec<u8>> {
         DataType::Boolean => vec![u8::from(column.as_boolean().value(row))],
         DataType::Utf8 => column.as_string::<i32>().value(row).into(),
         DataType::Binary => column.as_binary::<i32>().value(row).into(),
-        DataType::Decimal128(..) => column.as_primitive::<Decimal128Type>().value(row).to_be_bytes().into(),
+        DataType::Decimal128(..) => column
+            .as_primitive::<Decimal128Type>()
+            .value(row)
+            .to_be_bytes()
+            .into(),
         // Every other type is little-endian, as in Arrow.
         other => {
-            let (data, width) = (column.to_data(), other.primitive_width().unwrap_or_default());
+            let (data, width) = (
+                column.to_data(),
+                other.primitive_width().unwrap_or_default(),
+            );
             data.buffers()[0][(data.offset() + row) * width..][..width].into()
         }
     })

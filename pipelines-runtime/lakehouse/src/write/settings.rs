@@ -26,17 +26,28 @@ enum Codec {
 
 impl FileSettings {
     pub fn of(properties: &HashMap<String, String>) -> Result<Self> {
-        let codec = match properties.get(CODEC).map(|name| name.to_lowercase()).as_deref() {
+        let codec = match properties
+            .get(CODEC)
+            .map(|name| name.to_lowercase())
+            .as_deref()
+        {
             None | Some("snappy") => Codec::Snappy,
             Some("zstd") => Codec::Zstd,
             Some("gzip") => Codec::Gzip,
             Some("uncompressed") => Codec::Uncompressed,
             Some(other) => {
                 let expected = "snappy, zstd, gzip or uncompressed";
-                return Err(LakehouseError::InvalidProperty { key: CODEC, value: other.to_owned(), expected });
+                return Err(LakehouseError::InvalidProperty {
+                    key: CODEC,
+                    value: other.to_owned(),
+                    expected,
+                });
             }
         };
-        Ok(Self { target_bytes: number_property(properties, TARGET_SIZE)?.unwrap_or(128 << 20), codec })
+        Ok(Self {
+            target_bytes: number_property(properties, TARGET_SIZE)?.unwrap_or(128 << 20),
+            codec,
+        })
     }
 
     pub fn compression(&self) -> Compression {
@@ -49,10 +60,21 @@ impl FileSettings {
     }
 }
 
-pub(crate) fn number_property(properties: &HashMap<String, String>, key: &'static str) -> Result<Option<u64>> {
+pub(crate) fn number_property(
+    properties: &HashMap<String, String>,
+    key: &'static str,
+) -> Result<Option<u64>> {
     let parse = |value: &String| {
-        let invalid = || LakehouseError::InvalidProperty { key, value: value.clone(), expected: "a whole number above 0" };
-        value.parse().ok().filter(|number| *number > 0).ok_or_else(invalid)
+        let invalid = || LakehouseError::InvalidProperty {
+            key,
+            value: value.clone(),
+            expected: "a whole number above 0",
+        };
+        value
+            .parse()
+            .ok()
+            .filter(|number| *number > 0)
+            .ok_or_else(invalid)
     };
     properties.get(key).map(parse).transpose()
 }
