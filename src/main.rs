@@ -1,1 +1,5 @@
-fn main(){}
+//! The installed `pipelines` command.
+
+fn main() {
+    pipelines::launch()
+}

@@ -1,0 +1,40 @@
+//! What running a pipeline does.
+//!
+//! A [`Project`] is a pipeline as it was declared. Validating it gives a [`Validated`], which is all
+//! of a dry run, and running that gives a [`RunReport`].
+
+mod admin;
+mod changes;
+mod context;
+mod error;
+mod events;
+mod execute;
+mod incremental;
+pub mod panic;
+mod plans;
+mod progress;
+mod project;
+mod quality;
+mod refresh;
+pub mod registry;
+mod resolve;
+mod retry;
+mod run;
+mod session;
+mod sources;
+mod tables;
+mod transaction;
+
+pub use admin::{HistoryEntry, Restored, Verdict, Verified};
+pub use context::{Context, FileReader, Format};
+pub use error::Error;
+pub use pipelines_lakehouse::{DurableLocalStore, Services};
+pub use pipelines_spark_sql as spark_sql;
+pub use project::Project;
+pub use refresh::Forecast;
+pub use resolve::{DatasetOutline, Validated};
+pub use run::{
+    DatasetReport, ExpectationCount, Observer, RefreshKind, RunEvent, RunOptions, RunReport, Status,
+};
+pub use tokio_util::sync::CancellationToken;
+pub use transaction::Maintained;

@@ -1,0 +1,55 @@
+//! `query`.
+
+use std::sync::Arc;
+
+use datafusion::prelude::DataFrame;
+use pipelines_core::{DatasetName, Diagnostic, Location};
+
+use crate::Project;
+use crate::context::{Context, Reader};
+use crate::error::{Error, Fault, FaultKind};
+use crate::resolve::{Mode, Resolver};
+use crate::sources::{Binding, Input, Purpose};
+
+impl Project {
+    /// A read-only query over the stored tables, the pipeline's views and files.
+    pub async fn query(self: &Arc<Self>, sql: &str) -> Result<DataFrame, Error> {
+        let placeless = |error| {
+            Error::invalid(Diagnostic {
+                location: None,
+                ..error
+            })
+        };
+        let sql = self
+            .spec
+            .conf
+            .substitute(sql, &Location::new("", 1, 1))
+            .map_err(placeless)?;
+        let resolver = Resolver::new(self.clone(), Mode::Run, None);
+        let context = Context::new(
+            Reader::nobody(&resolver),
+            &self.spec.namespace,
+            &Arc::new(self.spec.conf.clone()),
+        )?;
+        let plan = context
+            .plan_sql(&sql, None)
+            .await
+            .map_err(|fault| match fault.kind {
+                FaultKind::Upstream => Fault {
+                    kind: FaultKind::Invalid,
+                    diagnostics: [resolver.view_errors(), fault.diagnostics].concat(),
+                },
+                _ => fault,
+            })?;
+        if Input::any_stream_in(&plan) {
+            return Err(Error::invalid(
+                Diagnostic::new("only a flow can read a stream").hint("take out STREAM"),
+            ));
+        }
+        let nobody = DatasetName::table_in("", "");
+        let bound = Binding::new(self, &nobody, Purpose::Complete, None)
+            .bind(&plan)
+            .await?;
+        Ok(DataFrame::new(self.sessions.start(&self.spec.conf)?, bound))
+    }
+}

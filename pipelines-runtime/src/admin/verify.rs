@@ -1,0 +1,237 @@
+//! `verify`: computes each view again from the inputs that it last read, and compares.
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::compute::{cast, concat_batches};
+use arrow::datatypes::{DataType, Float64Type};
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
+use pipelines_core::DatasetKind;
+use pipelines_lakehouse::ScanOptions;
+use serde::Serialize;
+
+use crate::changes::difference;
+use crate::error::{Error, Result};
+use crate::execute::{Executor, Writes};
+use crate::incremental::Maintenance;
+use crate::plans::{RowComparer, columns_of, filter, scan_of, shaped_as};
+use crate::quality::{describe_values, with_verdicts};
+use crate::refresh::Fingerprint;
+use crate::resolve::{ResolvedDataset, Validated};
+use crate::sources::{Binding, Input, Memory, Purpose};
+
+const SHOWN_ROWS: usize = 10;
+/// Sums of floats depend on their order, in the last few digits.
+const FLOAT_TOLERANCE: f64 = 1e-9;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Verified {
+    pub name: String,
+    #[serde(flatten)]
+    pub verdict: Verdict,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "status", rename_all = "snake_case")]
+pub enum Verdict {
+    Equal,
+    Skipped {
+        reason: String,
+    },
+    /// The first few of each kind of row are shown.
+    Differs {
+        missing: usize,
+        extra: usize,
+        missing_rows: Vec<String>,
+        extra_rows: Vec<String>,
+    },
+}
+
+impl Validated {
+    pub async fn verify(&self) -> Result<Vec<Verified>, Error> {
+        let mut all = Vec::new();
+        for id in self.graph.in_order() {
+            let dataset = &self.project.pipeline[id];
+            let verdict = match &self.datasets[id.index()] {
+                Some(Ok(resolved)) if dataset.kind == DatasetKind::MaterializedView => self
+                    .verify_view(resolved)
+                    .await
+                    .map_err(|fault| fault.map(|error| error.about(&dataset.name)))?,
+                Some(Err(fault)) if dataset.kind == DatasetKind::MaterializedView => {
+                    Verdict::Skipped {
+                        reason: fault.clone().first().message,
+                    }
+                }
+                _ => continue,
+            };
+            all.push(Verified {
+                name: dataset.name.to_string(),
+                verdict,
+            });
+        }
+        Ok(all)
+    }
+
+    async fn verify_view(&self, resolved: &ResolvedDataset) -> Result<Verdict> {
+        let (project, dataset, table) = (
+            &self.project,
+            &self.project.pipeline[resolved.id],
+            &resolved.stored.table,
+        );
+        let (flow, planned) = (
+            &dataset.flows[0],
+            resolved.flows[0].as_ref().map_err(Clone::clone)?,
+        );
+        let skipped = |reason: &str| {
+            Ok(Verdict::Skipped {
+                reason: reason.to_owned(),
+            })
+        };
+        let Some(earlier) = resolved.stored.progress.flow(&flow.name) else {
+            return skipped("it has not been built yet");
+        };
+        let fingerprint = Fingerprint::of(project, resolved, flow, planned).await?;
+        if earlier.fingerprint.as_ref() != Some(&fingerprint.hash) {
+            return skipped("its definition has changed since its last refresh");
+        }
+        if let Some(cause) = fingerprint
+            .unrepeatable
+            .as_ref()
+            .or(fingerprint.depends_on_order.as_ref())
+        {
+            return skipped(cause);
+        }
+        let mut binding = Binding::new(
+            project,
+            &dataset.name,
+            Purpose::Complete,
+            Some(Memory {
+                table,
+                flow: earlier,
+            }),
+        );
+        for input in Input::all_in(&planned.plan) {
+            if !binding.pin_as_last_read(&input.source).await? {
+                return skipped(&format!(
+                    "{} is no longer there as the view read it",
+                    input.source
+                ));
+            }
+        }
+
+        let executor = Executor {
+            session: project.sessions.start(&flow.conf)?,
+            writes: Writes::default(),
+        };
+        let maintenance = Maintenance::of(planned, &executor.session)?.ok();
+        let judged = match maintenance.as_ref().and_then(Maintenance::stored_rows) {
+            Some(plan) => plan.clone(),
+            None => with_verdicts(planned.plan.clone(), &planned.rules)?,
+        };
+        let verdicts = columns_of(&judged).split_off(table.columns().fields().len());
+        let keeps = planned
+            .rules
+            .iter()
+            .zip(verdicts)
+            .filter(|(rule, _)| rule.action.rejects())
+            .map(|(_, passes)| passes)
+            .reduce(Expr::and);
+        let stored = scan_of(
+            "stored",
+            table.scan(table.files().await?, ScanOptions::default()),
+        )?;
+        let computed = shaped_as(
+            filter(binding.bind(&judged).await?, keeps)?,
+            stored.schema(),
+        )?;
+
+        // Rows that differ only in their floats end up next to each other.
+        let differing = difference(computed, stored)?;
+        let mut order: Vec<_> = columns_of(&differing)
+            .into_iter()
+            .zip(table.columns().fields())
+            .filter(|(_, field)| !field.data_type().is_nested())
+            .collect();
+        order.sort_by_key(|(_, field)| field.data_type().is_floating());
+        let differing = LogicalPlanBuilder::new(differing);
+        let differing = if order.is_empty() {
+            differing
+        } else {
+            differing.sort_by(Vec::from_iter(order.into_iter().map(|(column, _)| column)))?
+        };
+        let batches = executor.collect(&differing.build()?).await?;
+        let Some(first) = batches.first() else {
+            return Ok(Verdict::Equal);
+        };
+        compare(
+            &concat_batches(first.schema_ref(), &batches)?,
+            Vec::from_iter(
+                table
+                    .columns()
+                    .fields()
+                    .iter()
+                    .map(|field| field.name().as_str()),
+            ),
+        )
+    }
+}
+
+fn compare(rows: &RecordBatch, names: Vec<&str>) -> Result<Verdict> {
+    let (columns, is_computed) = (
+        &rows.columns()[..names.len()],
+        rows.column(names.len()).as_boolean(),
+    );
+    let (floats, exact): (Vec<_>, Vec<_>) = columns
+        .iter()
+        .partition(|column| column.data_type().is_floating());
+    let (exact, floats) = (
+        RowComparer::within(exact)?,
+        floats
+            .into_iter()
+            .map(|column| cast(column, &DataType::Float64))
+            .collect::<Result<Vec<ArrayRef>, _>>()?,
+    );
+    let is_close = |a: usize, b: usize| {
+        floats
+            .iter()
+            .map(|column| column.as_primitive::<Float64Type>())
+            .all(|column| {
+                let (x, y) = (column.value(a), column.value(b));
+                column.is_null(a) == column.is_null(b)
+                    && (column.is_null(a)
+                        || x.total_cmp(&y).is_eq()
+                        || (x - y).abs() <= FLOAT_TOLERANCE * x.abs().max(y.abs()).max(1.0))
+            })
+    };
+    let mut unmatched: Vec<usize> = Vec::new();
+    for row in 0..rows.num_rows() {
+        let mut alike = unmatched
+            .iter()
+            .enumerate()
+            .rev()
+            .take_while(|(_, other)| exact.same(row, **other))
+            .take(64);
+        match alike.find(|(_, other)| {
+            is_computed.value(**other) != is_computed.value(row) && is_close(row, **other)
+        }) {
+            Some((place, _)) => drop(unmatched.remove(place)),
+            None => unmatched.push(row),
+        }
+    }
+    let (missing, extra): (Vec<_>, Vec<_>) = unmatched
+        .into_iter()
+        .partition(|row| is_computed.value(*row));
+    let shown = |rows: &[usize]| {
+        rows.iter()
+            .take(SHOWN_ROWS)
+            .map(|row| describe_values(names.iter().copied().zip(columns), *row))
+            .collect::<Result<_>>()
+    };
+    Ok(match missing.len() + extra.len() {
+        0 => Verdict::Equal,
+        _ => Verdict::Differs {
+            missing: missing.len(),
+            extra: extra.len(),
+            missing_rows: shown(&missing)?,
+            extra_rows: shown(&extra)?,
+        },
+    })
+}

@@ -1,0 +1,387 @@
+//! `AUTO CDC`: brings each changed key's events, its state and its rows together for the rule that
+//! applies them.
+
+use arrow::datatypes::{DataType, Field, Fields, Schema};
+use datafusion::common::DFSchema;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, ident, lit};
+use itertools::Itertools;
+use pipelines_core::{Cdc, ColumnList, Diagnostic, Location, did_you_mean, same_name};
+use pipelines_lakehouse::schema::{find, storable};
+use pipelines_lakehouse::{ROW_ADDRESS, ScanOptions, TableDefinition};
+use pipelines_spark_sql::type_name;
+
+use super::{distinct_values, key_filter};
+use crate::error::{Fault, Result};
+use crate::execute::{Destination, Takes};
+use crate::plans::per_key::{ApplyEvents, Grouping, KeyRule, Origin, column};
+use crate::plans::{conform, content_hash, null_of, project, scan_of, union_all};
+use crate::quality::{Judge, plan_condition, plan_value};
+use crate::refresh::FlowRun;
+use crate::transaction::CDC_STATE;
+
+#[derive(Debug)]
+pub(crate) struct CdcPlan {
+    /// The table's columns, but for a version's start and end.
+    columns: Vec<Field>,
+    /// For each of them, its value in an event.
+    values: Vec<Expr>,
+    keys: Vec<usize>,
+    sequence: Expr,
+    sequence_type: DataType,
+    pub is_delete: Expr,
+    rule: ApplyEvents,
+    /// What the state depends on. It cannot change while the table keeps its rows.
+    pub settings: String,
+}
+
+/// The state holds a sequence in its widest type, so that the source's may widen.
+fn widest(data_type: &DataType) -> DataType {
+    match storable(data_type) {
+        DataType::Int32 => DataType::Int64,
+        DataType::Float32 => DataType::Float64,
+        DataType::Decimal128(_, scale) => DataType::Decimal128(38, scale),
+        DataType::Struct(parts) => DataType::Struct(
+            parts
+                .iter()
+                .map(|part| Field::new(part.name(), widest(part.data_type()), true))
+                .collect(),
+        ),
+        other => other,
+    }
+}
+
+fn is_orderable(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Struct(parts) => parts.iter().all(|part| is_orderable(part.data_type())),
+        other => !other.is_nested() && !other.is_null(),
+    }
+}
+
+fn is_bound(name: &str) -> bool {
+    same_name(name, column::START) || same_name(name, column::END)
+}
+
+impl CdcPlan {
+    /// The columns that the table gets from events like `source`.
+    pub fn produced_columns(
+        cdc: &Cdc,
+        source: &DFSchema,
+        session: &SessionState,
+        at: &Location,
+    ) -> Result<Fields> {
+        let invalid = |message: String, hint: String| {
+            Err(Fault::invalid(Diagnostic::new(message).at(at).hint(hint)))
+        };
+        let names = || source.fields().iter().map(|field| field.name());
+        let lists = [
+            Some(&cdc.columns),
+            cdc.tracked.as_ref(),
+            Some(&cdc.ignore_nulls),
+        ];
+        let mut named = cdc
+            .keys
+            .iter()
+            .chain(lists.into_iter().flatten().flat_map(ColumnList::names));
+        if let Some(unknown) = named.find(|name| find(source.fields(), name).is_none()) {
+            return invalid(
+                format!("the events have no column `{unknown}`"),
+                did_you_mean(unknown, names())
+                    .unwrap_or(format!("they have {}", names().join(", "))),
+            );
+        }
+        let tracked = cdc
+            .tracked
+            .iter()
+            .filter(|list| matches!(list, ColumnList::Only(_)))
+            .flat_map(ColumnList::names);
+        if let Some(left_out) = cdc
+            .keys
+            .iter()
+            .chain(tracked)
+            .find(|name| !cdc.columns.includes(name))
+        {
+            return invalid(
+                format!(
+                    "`{left_out}` is a key or is tracked, but is not among the table's columns"
+                ),
+                "keep it in COLUMNS".to_owned(),
+            );
+        }
+        let mut columns: Vec<_> = source
+            .fields()
+            .iter()
+            .filter(|field| cdc.columns.includes(field.name()))
+            .map(|field| Field::clone(field))
+            .collect();
+        let hidden = [
+            column::SEQUENCE,
+            column::IS_DELETE,
+            column::CONTENT,
+            column::ORIGIN,
+        ];
+        if let Some(reserved) = columns.iter().find(|field| {
+            is_bound(field.name()) || hidden.iter().any(|name| same_name(name, field.name()))
+        }) {
+            return invalid(
+                format!("the name `{}` is taken by AUTO CDC", reserved.name()),
+                "rename the column, or leave it out with COLUMNS * EXCEPT".to_owned(),
+            );
+        }
+        let sequence = storable(&plan_value(&cdc.sequence_by, source, session)?.get_type(source)?);
+        if !is_orderable(&sequence) {
+            return invalid(
+                format!("a sequence cannot be {}", type_name(&sequence)),
+                "use a number, a time, text, or a struct of those".to_owned(),
+            );
+        }
+        let bounds = [column::START, column::END]
+            .into_iter()
+            .filter(|_| cdc.tracked.is_some());
+        columns.extend(bounds.map(|name| Field::new(name, sequence.clone(), true)));
+        Ok(columns.into())
+    }
+
+    /// The columns of `source` that the table has are of the table's types.
+    pub fn new(
+        cdc: &Cdc,
+        source: &DFSchema,
+        table: &Schema,
+        session: &SessionState,
+    ) -> Result<Self> {
+        let columns: Vec<_> = table
+            .fields()
+            .iter()
+            .filter(|field| !is_bound(field.name()))
+            .map(|field| Field::clone(field).with_nullable(true))
+            .collect();
+        let value = |field: &Field| match find(source.fields(), field.name())
+            .filter(|_| cdc.columns.includes(field.name()))
+        {
+            Some((index, _)) => Ok(Expr::Column(source.qualified_field(index).into())),
+            None => null_of(field.data_type()),
+        };
+        let is_key = |field: &Field| cdc.keys.iter().any(|key| same_name(key, field.name()));
+        let among = |list: &ColumnList| {
+            columns
+                .iter()
+                .positions(|field| !is_key(field) && list.includes(field.name()))
+                .collect()
+        };
+        let sequence = plan_value(&cdc.sequence_by, source, session)?;
+        let sequence_type = widest(&sequence.get_type(source)?);
+        let is_delete = cdc
+            .delete_when
+            .as_ref()
+            .map(|condition| plan_condition(condition, source, session))
+            .transpose()?;
+        let describe = |list: &ColumnList| {
+            let names = list
+                .names()
+                .iter()
+                .map(|name| name.to_lowercase())
+                .sorted()
+                .join(", ");
+            if matches!(list, ColumnList::Only(_)) {
+                format!("({names})")
+            } else {
+                format!("* EXCEPT ({names})")
+            }
+        };
+        let settings = format!(
+            "KEYS {} SEQUENCE BY {} {} IGNORE NULL UPDATES ON {}",
+            describe(&ColumnList::Only(cdc.keys.clone())),
+            type_name(&sequence_type),
+            cdc.tracked
+                .as_ref()
+                .map_or("SCD TYPE 1".to_owned(), |tracked| format!(
+                    "SCD TYPE 2 TRACK HISTORY ON {}",
+                    describe(tracked)
+                )),
+            describe(&cdc.ignore_nulls),
+        );
+        Ok(Self {
+            values: columns.iter().map(value).collect::<Result<_>>()?,
+            keys: columns.iter().positions(is_key).collect(),
+            sequence: conform(sequence, &sequence_type),
+            sequence_type,
+            is_delete: is_delete.map_or(lit(false), Expr::is_true),
+            rule: ApplyEvents {
+                columns: columns.len(),
+                tracked: cdc.tracked.as_ref().map(among),
+                filled: among(&cdc.ignore_nulls),
+            },
+            settings,
+            columns,
+        })
+    }
+
+    fn hidden_columns(&self) -> [Field; 3] {
+        [
+            (column::SEQUENCE, self.sequence_type.clone()),
+            (column::IS_DELETE, DataType::Boolean),
+            (column::CONTENT, DataType::Int64),
+        ]
+        .map(|(name, data_type)| Field::new(name, data_type, true))
+    }
+
+    fn state_definition(&self) -> TableDefinition {
+        let kept = self
+            .columns
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| self.rule.keeps_values() || self.keys.contains(index));
+        TableDefinition {
+            columns: kept
+                .map(|(_, field)| field.clone())
+                .chain(self.hidden_columns())
+                .collect(),
+            ..TableDefinition::default()
+        }
+    }
+
+    /// Rows in the layout that the rule takes. `value` gives those of the columns that they have.
+    fn rule_input(
+        &self,
+        rows: LogicalPlan,
+        origin: Origin,
+        value: impl Fn(usize, &Field) -> Option<Expr>,
+    ) -> Result<LogicalPlan> {
+        let hidden = self.hidden_columns();
+        let fields = self.columns.iter().chain(&hidden).enumerate();
+        let columns = fields.map(|(index, field)| {
+            Ok(value(index, field)
+                .map_or_else(|| null_of(field.data_type()), Ok)?
+                .alias(field.name()))
+        });
+        let address = if matches!(origin, Origin::Event) {
+            null_of(&DataType::Int64)?
+        } else {
+            ident(ROW_ADDRESS)
+        };
+        let marks = [
+            lit(origin as u8).alias(column::ORIGIN),
+            address.alias(ROW_ADDRESS),
+        ];
+        project(
+            rows,
+            columns.chain(marks.map(Ok)).collect::<Result<Vec<_>>>()?,
+        )
+    }
+
+    fn changed_rows(
+        &self,
+        events: LogicalPlan,
+        state: LogicalPlan,
+        table: LogicalPlan,
+    ) -> Result<LogicalPlan> {
+        let named = self
+            .columns
+            .iter()
+            .zip(&self.values)
+            .enumerate()
+            .filter(|(index, _)| !self.keys.contains(index));
+        let content =
+            content_hash(named.map(|(_, (field, value))| (field.name().clone(), value.clone())));
+        let of_event = [
+            &self.values[..],
+            &[self.sequence.clone(), self.is_delete.clone(), content],
+        ]
+        .concat();
+        let in_state = state.schema().fields().clone();
+        let start = self
+            .rule
+            .tracked
+            .as_ref()
+            .and_then(|_| find(table.schema().fields(), column::START))
+            .map(|(_, start)| conform(ident(start.name()), &self.sequence_type));
+        let rows = union_all(vec![
+            self.rule_input(events, Origin::Event, |index, _| {
+                Some(of_event[index].clone())
+            })?,
+            self.rule_input(state, Origin::State, |_, field| {
+                find(&in_state, field.name()).map(|_| ident(field.name()))
+            })?,
+            self.rule_input(table, Origin::Table, |index, field| {
+                match self.keys.contains(&index) {
+                    true => Some(ident(field.name())),
+                    false => start.clone().filter(|_| index == self.columns.len()),
+                }
+            })?,
+        ])?;
+        Grouping {
+            keys: self.keys.clone(),
+            order: Some(self.columns.len()),
+            rule: KeyRule::ApplyEvents(self.rule.clone()),
+        }
+        .over(rows)
+    }
+}
+
+impl FlowRun<'_> {
+    pub async fn apply_events(&mut self, events: LogicalPlan, cdc: &CdcPlan) -> Result<()> {
+        let (project, table) = (self.attempt.project, &self.attempt.resolved.table);
+        let state_change = self
+            .transaction
+            .companion(project, CDC_STATE, Some(&cdc.state_definition()))
+            .await?;
+        let (state, state_files) = (state_change.table().clone(), state_change.files().await?);
+        let table_files = self.transaction.change.files().await?;
+        let events = self.kept_rows(events, state_files.is_empty()).await?;
+
+        let key_values: Vec<_> = cdc
+            .keys
+            .iter()
+            .map(|key| cdc.values[*key].clone())
+            .collect();
+        let mut keys = None;
+        if events.is_small {
+            let names = cdc.keys.iter().map(|key| cdc.columns[*key].name().as_str());
+            let changed = distinct_values(&self.executor, events.rows.clone(), &key_values).await?;
+            keys = key_filter(table, names.zip(changed.columns().iter().cloned()))?;
+        }
+        let options = ScanOptions {
+            with_addresses: true,
+            keys,
+        };
+        let stored_state = scan_of("state", state.scan(state_files.clone(), options.clone()))?;
+        let rows = cdc.changed_rows(
+            events.rows,
+            stored_state,
+            scan_of("stored", table.scan(table_files.clone(), options))?,
+        )?;
+
+        let rows_so_far = Some(self.executor.writes.rows_so_far.clone());
+        let destinations = vec![
+            Destination {
+                deletes_at: Some(column::FROM_TABLE),
+                rows_so_far,
+                ..self
+                    .executor
+                    .destination(table, Takes::Where(column::TO_TABLE))?
+            },
+            Destination {
+                deletes_at: Some(column::FROM_STATE),
+                ..self
+                    .executor
+                    .destination(&state, Takes::Where(column::TO_STATE))?
+            },
+        ];
+        let mut written = self
+            .executor
+            .write(&rows, Judge::default(), destinations, &table.sort_columns())
+            .await?;
+        self.tally.misfits += written.misfits;
+        self.change_rows(written.outputs.remove(0), &table_files)
+            .await?;
+        written
+            .outputs
+            .remove(0)
+            .apply_to(
+                self.transaction.companion(project, CDC_STATE, None).await?,
+                &state_files,
+            )
+            .await
+            .map(drop)
+    }
+}

@@ -1,0 +1,247 @@
+//! Compares rows as multisets, to net a change or to find the stored rows that it takes away.
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::compute::concat_batches;
+use arrow::datatypes::{DataType, Int64Type};
+use datafusion::common::DFSchema;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, col, ident, lit};
+use pipelines_core::Diagnostic;
+use pipelines_lakehouse::{DeletedRows, ROW_ADDRESS, ScanOptions, Table, TableChange};
+
+use super::key_filter;
+use crate::error::{Fault, FaultKind, Result};
+use crate::execute::{Executor, Takes};
+use crate::plans::per_key::{Cancel, Grouping, KeyRule};
+use crate::plans::{
+    columns_of, conform, content_hash, filter, in_memory, null_of, project, scan_of, shaped_as,
+    union_all,
+};
+use crate::refresh::FlowRun;
+
+/// In the output of [`difference`], true for a row of the first side.
+const IS_FIRST: &str = "__is_first";
+
+/// The rows of each side that the other has no equal for, then whether the row is of the first side, and then the address
+/// if `second` has one as a last column. The rows' own columns are numbered.
+pub(crate) fn difference(first: LogicalPlan, second: LogicalPlan) -> Result<LogicalPlan> {
+    cancel(first, second, false)
+}
+
+/// The rows of `second`, with their addresses, that `first` has an equal for.
+pub(crate) fn partners(first: LogicalPlan, second: LogicalPlan) -> Result<LogicalPlan> {
+    filter(cancel(first, second, true)?, !col(IS_FIRST))
+}
+
+fn cancel(first: LogicalPlan, second: LogicalPlan, keeps_partners: bool) -> Result<LogicalPlan> {
+    let compared = first.schema().fields().len();
+    let side = |rows: LogicalPlan, is_first: bool| {
+        let mut columns = columns_of(&rows);
+        let address = columns
+            .split_off(compared)
+            .pop()
+            .map_or_else(|| null_of(&DataType::Int64), Ok)?;
+        let named: Vec<_> = columns
+            .into_iter()
+            .enumerate()
+            .map(|(index, column)| (format!("c{index}"), column))
+            .collect();
+        let hidden = [
+            lit(is_first).alias(IS_FIRST),
+            address.alias(ROW_ADDRESS),
+            content_hash(named.clone()).alias("__hash"),
+        ];
+        project(
+            rows,
+            named
+                .into_iter()
+                .map(|(name, column)| column.alias(name))
+                .chain(hidden),
+        )
+    };
+    let rule = KeyRule::Cancel(Cancel {
+        compared,
+        keeps_partners,
+    });
+    Grouping {
+        keys: vec![compared + 2],
+        order: None,
+        rule,
+    }
+    .over(union_all(vec![side(first, true)?, side(second, false)?])?)
+}
+
+pub(crate) fn addresses_in(batches: &[RecordBatch]) -> DeletedRows {
+    let columns = batches
+        .iter()
+        .filter_map(|batch| batch.column_by_name(ROW_ADDRESS));
+    columns
+        .flat_map(|column| column.as_primitive::<Int64Type>())
+        .flatten()
+        .collect()
+}
+
+/// Deletes one stored row for each of `rows`, whose columns are some of the table's. Those that it
+/// lacks must be NULL in the stored row, but for any that are `ignored`.
+pub(crate) async fn retract(
+    executor: &Executor,
+    change: &mut TableChange,
+    rows: &[RecordBatch],
+    ignored: Option<&str>,
+) -> Result<u64> {
+    let Some(sample) = rows.iter().find(|batch| batch.num_rows() > 0) else {
+        return Ok(0);
+    };
+    let (table, files) = (change.table().clone(), change.files().await?);
+    let compared: Vec<_> = table
+        .columns()
+        .fields()
+        .iter()
+        .filter(|column| Some(column.name().as_str()) != ignored)
+        .collect();
+    let as_stored = |column: &&arrow::datatypes::FieldRef| match pipelines_lakehouse::schema::find(
+        sample.schema_ref().fields(),
+        column.name(),
+    ) {
+        Some((_, given)) => {
+            Ok(conform(ident(given.name()), column.data_type()).alias(column.name()))
+        }
+        None => Ok(null_of(column.data_type())?.alias(column.name())),
+    };
+    let given = in_memory(rows, &DFSchema::try_from(sample.schema())?)?;
+    let wanted = project(
+        given,
+        compared.iter().map(as_stored).collect::<Result<Vec<_>>>()?,
+    )?;
+    let batches = executor.collect(&wanted).await?;
+    let values = concat_batches(batches[0].schema_ref(), &batches)?;
+
+    let telling = telling_columns(&table, &values)
+        .into_iter()
+        .filter_map(|name| Some((name, values.column_by_name(name)?.clone())));
+    let stored = scan_of(
+        "stored",
+        table.scan(
+            files.clone(),
+            ScanOptions {
+                with_addresses: true,
+                keys: key_filter(&table, telling)?,
+            },
+        ),
+    )?;
+    let stored = project(
+        stored,
+        compared
+            .iter()
+            .map(|column| ident(column.name()))
+            .chain([col(ROW_ADDRESS)]),
+    )?;
+    let found = project(
+        partners(in_memory(&batches, wanted.schema())?, stored)?,
+        [col(ROW_ADDRESS)],
+    )?;
+    let deleted = change
+        .delete_rows(&files, addresses_in(&executor.collect(&found).await?))
+        .await?;
+    if deleted != values.num_rows() as u64 {
+        return Err(Fault::new(
+            FaultKind::Diverged,
+            Diagnostic::new("its stored rows are not those that its query gave before"),
+        ));
+    }
+    Ok(deleted)
+}
+
+/// The few columns that best tell the table's rows apart. Only these are read for every row.
+fn telling_columns<'a>(table: &Table, values: &'a RecordBatch) -> Vec<&'a str> {
+    let plain = values
+        .schema_ref()
+        .fields()
+        .iter()
+        .filter(|column| !column.data_type().is_nested());
+    let mut columns: Vec<_> = plain
+        .map(|column| {
+            (
+                column,
+                table.distinct_count(column.name()).unwrap_or(1) as u64,
+            )
+        })
+        .collect();
+    // Numbers are quicker to read than text, and their bounds prune better.
+    columns.sort_by_key(|(column, count)| {
+        std::cmp::Reverse(
+            count
+                * if column.data_type().is_integer() {
+                    4
+                } else {
+                    1
+                },
+        )
+    });
+    let mut combinations = 1_u64;
+    let is_needed = |(_, count): &(_, u64)| {
+        let was_enough = combinations >= table.stored_rows().div_ceil(2).max(2);
+        combinations = combinations.saturating_mul(*count);
+        !was_enough
+    };
+    columns
+        .into_iter()
+        .take_while(is_needed)
+        .map(|(column, _)| column.name().as_str())
+        .collect()
+}
+
+impl FlowRun<'_> {
+    /// The transaction replaces every row. If most of them are stored already, this makes it add
+    /// and delete only the others instead, starting from `untouched`.
+    pub async fn keep_same_rows(&mut self, mut untouched: TableChange) -> Result<()> {
+        let (table, stored_files) = (&self.attempt.resolved.table, untouched.files().await?);
+        let computed = scan_of(
+            "computed",
+            table.scan(
+                self.transaction.change.files().await?,
+                ScanOptions::default(),
+            ),
+        )?;
+        let stored = scan_of(
+            "stored",
+            table.scan(
+                stored_files.clone(),
+                ScanOptions {
+                    with_addresses: true,
+                    keys: None,
+                },
+            ),
+        )?;
+        let most = self.tally.rows_written.max(64) as usize / 2;
+        let differing = LogicalPlanBuilder::new(difference(computed.clone(), stored)?)
+            .limit(0, Some(most + 1))?
+            .build()?;
+        let batches = self.executor.collect(&differing).await?;
+        if batches.iter().map(RecordBatch::num_rows).sum::<usize>() > most {
+            return Ok(());
+        }
+        let added = shaped_as(
+            filter(in_memory(&batches, differing.schema())?, col(IS_FIRST))?,
+            computed.schema(),
+        )?;
+        let destination = self.executor.destination(table, Takes::Kept)?;
+        let mut output = self
+            .executor
+            .write(
+                &added,
+                Default::default(),
+                vec![destination],
+                &table.sort_columns(),
+            )
+            .await?
+            .outputs
+            .remove(0);
+        output.deleted = addresses_in(&batches);
+        self.tally.rows_written = output.rows();
+        self.tally.rows_deleted = output.apply_to(&mut untouched, &stored_files).await?;
+        std::mem::replace(&mut self.transaction.change, untouched)
+            .discard()
+            .await;
+        Ok(())
+    }
+}

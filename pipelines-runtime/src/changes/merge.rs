@@ -1,0 +1,485 @@
+//! `MERGE`: one source row for each key is joined to the table, and the first clause that applies
+//! says what becomes of it.
+
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Column, DFSchema, NullEquality};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::utils::{conjunction, split_conjunction};
+use datafusion::logical_expr::{
+    BinaryExpr, Case, Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, Operator,
+    binary_expr, col, lit, when,
+};
+use datafusion::sql::TableReference;
+use pipelines_core::{
+    Diagnostic, Merge, MergeAction, MergeCase, MergeClause, did_you_mean, same_name,
+};
+use pipelines_lakehouse::schema::find;
+use pipelines_lakehouse::{ROW_ADDRESS, ScanOptions};
+
+use super::{distinct_values, key_filter};
+use crate::error::{Fault, Result};
+use crate::execute::{Destination, Takes};
+use crate::plans::per_key::{Grouping, KeyRule, Newest};
+use crate::plans::{conform, extend, filter, null_of, project, scan_of};
+use crate::quality::{Judge, plan_condition, plan_value};
+use crate::refresh::FlowRun;
+
+const IS_SOURCE: &str = "__is_source";
+const CLAUSE: &str = "__clause";
+const IS_WRITTEN: &str = "__is_written";
+
+#[derive(Debug)]
+pub(crate) struct MergePlan {
+    /// The table's columns, under the target's alias.
+    target: DFSchema,
+    on: Expr,
+    keys: Vec<Key>,
+    sequence: Option<Expr>,
+    /// True of a stored row that is newer than its source row, if the table holds the sequence.
+    is_stale: Option<Expr>,
+    clauses: Vec<Clause>,
+}
+
+/// An equality in the ON condition between the two sides.
+#[derive(Debug)]
+struct Key {
+    target: Expr,
+    source: Expr,
+    null_matches: bool,
+}
+
+#[derive(Debug)]
+struct Clause {
+    case: MergeCase,
+    condition: Option<Expr>,
+    /// For each of the table's columns. `None` deletes the row.
+    values: Option<Vec<Expr>>,
+}
+
+fn is_of(expression: &Expr, side: &DFSchema) -> bool {
+    let columns = expression.column_refs();
+    !columns.is_empty() && columns.iter().all(|column| side.has_column(column))
+}
+
+impl MergePlan {
+    /// `source` has the source's alias.
+    pub fn new(
+        merge: &Merge,
+        source: &DFSchema,
+        columns: &arrow::datatypes::Schema,
+        session: &SessionState,
+    ) -> Result<Self> {
+        let invalid = |message: &str, hint: &str| {
+            Fault::invalid(Diagnostic::new(message).at(&merge.on.location).hint(hint))
+        };
+        if same_name(&merge.target_alias, &merge.source_alias) {
+            return Err(invalid(
+                "the target and the source have one name",
+                "give one an alias",
+            ));
+        }
+        let target = DFSchema::try_from_qualified_schema(
+            TableReference::bare(merge.target_alias.as_str()),
+            columns,
+        )?;
+        let both = source.join(&target)?;
+        let on = plan_condition(&merge.on, &both, session)?;
+        let keys: Vec<_> = split_conjunction(&on)
+            .into_iter()
+            .filter_map(|part| Key::of(part, source, &target))
+            .collect();
+        if keys.is_empty() {
+            return Err(invalid(
+                "the ON condition names no key",
+                "compare a column of the target with one of the source, as in t.id = s.id",
+            ));
+        }
+        let sequence = merge
+            .sequence_by
+            .as_ref()
+            .map(|sequence| plan_value(sequence, source, session))
+            .transpose()?;
+        let clause = |clause: &MergeClause| {
+            let visible = match clause.case {
+                MergeCase::Matched => &both,
+                MergeCase::NotMatched => source,
+                MergeCase::NotMatchedBySource => &target,
+            };
+            Clause::new(clause, merge, source, &target, visible, session)
+        };
+        let clauses: Vec<_> = merge.clauses.iter().map(clause).collect::<Result<_>>()?;
+        let is_stale = sequence
+            .as_ref()
+            .and_then(|sequence| stale_condition(sequence, &target, &clauses));
+        Ok(Self {
+            target,
+            on,
+            keys,
+            sequence,
+            is_stale,
+            clauses,
+        })
+    }
+
+    /// All that the merge's result depends on beside its source.
+    pub fn expressions(&self) -> Vec<Expr> {
+        let of_clause = |clause: &Clause| {
+            [lit(format!("{:?}", clause.case))]
+                .into_iter()
+                .chain(clause.condition.clone())
+                .chain(clause.values.clone().unwrap_or_default())
+        };
+        [self.on.clone()]
+            .into_iter()
+            .chain(self.sequence.clone())
+            .chain(self.clauses.iter().flat_map(of_clause))
+            .collect()
+    }
+
+    /// True of the source rows that only delete, if that can be told from the source alone.
+    pub fn deletes(&self, source: &DFSchema) -> Option<Expr> {
+        let deleting = self
+            .clauses
+            .iter()
+            .filter(|clause| clause.case == MergeCase::Matched && clause.values.is_none());
+        deleting
+            .filter_map(|clause| {
+                clause
+                    .condition
+                    .clone()
+                    .filter(|condition| is_of(condition, source))
+            })
+            .reduce(Expr::or)
+    }
+
+    fn newest_rows(&self, source: LogicalPlan) -> Result<LogicalPlan> {
+        let first_key = source.schema().fields().len();
+        let keys = self
+            .keys
+            .iter()
+            .enumerate()
+            .map(|(index, key)| key.source.clone().alias(format!("__key_{index}")));
+        let sequence = self
+            .sequence
+            .iter()
+            .map(|sequence| sequence.clone().alias("__sequence"));
+        let keyed = extend(source, keys.chain(sequence))?;
+        let name = |key: &Key| {
+            key.source
+                .column_refs()
+                .into_iter()
+                .map(|column| column.name.clone())
+                .min()
+                .unwrap_or_default()
+        };
+        let rule = KeyRule::Newest(Newest {
+            keys: self
+                .keys
+                .iter()
+                .map(|key| (name(key), key.null_matches))
+                .collect(),
+        });
+        let after_keys = first_key + self.keys.len();
+        Grouping {
+            keys: (first_key..after_keys).collect(),
+            order: self.sequence.as_ref().map(|_| after_keys),
+            rule,
+        }
+        .over(keyed)
+    }
+
+    fn reads_whole_table(&self) -> bool {
+        self.clauses
+            .iter()
+            .any(|clause| clause.case == MergeCase::NotMatchedBySource)
+    }
+
+    /// The table's columns, whether the row is written, and the address of the one that it replaces.
+    fn changed_rows(&self, source: LogicalPlan, stored: LogicalPlan) -> Result<LogicalPlan> {
+        let source = extend(self.newest_rows(source)?, [lit(true).alias(IS_SOURCE)])?;
+        let join_type = if self.reads_whole_table() {
+            JoinType::Full
+        } else {
+            JoinType::Left
+        };
+        let no_keys = (Vec::<Column>::new(), Vec::<Column>::new());
+        let joined = LogicalPlanBuilder::new(source).join_detailed(
+            stored,
+            join_type,
+            no_keys,
+            Some(self.on.clone()),
+            NullEquality::NullEqualsNothing,
+        )?;
+
+        let applies = |(index, clause): (usize, &Clause)| {
+            let is_fresh = self.is_stale.clone().map(Expr::is_not_true);
+            let case = match clause.case {
+                MergeCase::Matched => conjunction(
+                    [col(IS_SOURCE).is_not_null(), col(ROW_ADDRESS).is_not_null()]
+                        .into_iter()
+                        .chain(is_fresh),
+                ),
+                MergeCase::NotMatched => Some(col(ROW_ADDRESS).is_null()),
+                MergeCase::NotMatchedBySource => Some(col(IS_SOURCE).is_null()),
+            };
+            // A condition is judged only for the rows that its clause is about.
+            let number = when(
+                case.unwrap_or(lit(true)),
+                clause.condition.clone().unwrap_or(lit(true)),
+            )
+            .end()?;
+            Ok((number.into(), lit(index as i32).into()))
+        };
+        let clause = Expr::Case(Case::new(
+            None,
+            self.clauses
+                .iter()
+                .enumerate()
+                .map(applies)
+                .collect::<Result<_>>()?,
+            None,
+        ));
+        let chosen = filter(
+            extend(joined.build()?, [clause.alias(CLAUSE)])?,
+            col(CLAUSE).is_not_null(),
+        )?;
+
+        let writing: Vec<_> = self
+            .clauses
+            .iter()
+            .enumerate()
+            .filter_map(|(index, clause)| Some((lit(index as i32), clause.values.as_ref()?)))
+            .collect();
+        let new_value = |index: usize| match writing.is_empty() {
+            true => null_of(self.target.field(index).data_type()),
+            false => {
+                let branches = writing
+                    .iter()
+                    .map(|(number, values)| (number.clone().into(), values[index].clone().into()));
+                Ok(Expr::Case(Case::new(
+                    Some(col(CLAUSE).into()),
+                    branches.collect(),
+                    None,
+                )))
+            }
+        };
+        let indices = 0..self.target.fields().len();
+        let new_values = indices
+            .clone()
+            .map(|index| Ok(new_value(index)?.alias(format!("__new_{index}"))))
+            .collect::<Result<Vec<_>>>()?;
+        let is_written = writing
+            .iter()
+            .map(|(number, _)| col(CLAUSE).eq(number.clone()))
+            .reduce(Expr::or)
+            .unwrap_or(lit(false));
+        let rows = extend(
+            chosen,
+            new_values.into_iter().chain([is_written.alias(IS_WRITTEN)]),
+        )?;
+
+        let stays = |(index, old): (usize, Column)| {
+            binary_expr(
+                col(format!("__new_{index}")),
+                Operator::IsNotDistinctFrom,
+                Expr::Column(old),
+            )
+        };
+        let same_values = self.target.columns().into_iter().enumerate().map(stays);
+        let is_unchanged = conjunction(
+            [col(IS_WRITTEN), col(ROW_ADDRESS).is_not_null()]
+                .into_iter()
+                .chain(same_values),
+        );
+        let named = indices
+            .map(|index| col(format!("__new_{index}")).alias(self.target.field(index).name()));
+        project(
+            filter(rows, is_unchanged.map(|unchanged| !unchanged))?,
+            named.chain([col(IS_WRITTEN), col(ROW_ADDRESS)]),
+        )
+    }
+}
+
+impl Key {
+    fn of(condition: &Expr, source: &DFSchema, target: &DFSchema) -> Option<Self> {
+        let Expr::BinaryExpr(BinaryExpr {
+            left,
+            op: op @ (Operator::Eq | Operator::IsNotDistinctFrom),
+            right,
+        }) = condition
+        else {
+            return None;
+        };
+        let (of_target, of_source) = if is_of(left, target) {
+            (left, right)
+        } else {
+            (right, left)
+        };
+        (is_of(of_target, target) && is_of(of_source, source)).then(|| Self {
+            target: Expr::clone(of_target),
+            source: Expr::clone(of_source),
+            null_matches: *op != Operator::Eq,
+        })
+    }
+}
+
+impl Clause {
+    fn new(
+        clause: &MergeClause,
+        merge: &Merge,
+        source: &DFSchema,
+        target: &DFSchema,
+        visible: &DFSchema,
+        session: &SessionState,
+    ) -> Result<Self> {
+        let condition = clause
+            .condition
+            .as_ref()
+            .map(|condition| plan_condition(condition, visible, session))
+            .transpose()?;
+        let unset = |(column, field): (Column, &arrow::datatypes::FieldRef)| match clause.case {
+            MergeCase::NotMatched => null_of(field.data_type()),
+            _ => Ok(Expr::Column(column)),
+        };
+        let mut values: Vec<_> = target
+            .columns()
+            .into_iter()
+            .zip(target.fields())
+            .map(unset)
+            .collect::<Result<_>>()?;
+        match &clause.action {
+            MergeAction::Delete => {
+                return Ok(Self {
+                    case: clause.case,
+                    condition,
+                    values: None,
+                });
+            }
+            // The source's columns of these names already have the table's types.
+            MergeAction::SetAll => {
+                for (value, field) in values.iter_mut().zip(target.fields()) {
+                    if let Some((index, _)) = find(source.fields(), field.name()) {
+                        *value = Expr::Column(source.qualified_field(index).into());
+                    }
+                }
+            }
+            MergeAction::Set(assignments) => {
+                for (name, sql) in assignments {
+                    let name = name
+                        .split_once('.')
+                        .filter(|(alias, _)| same_name(alias, &merge.target_alias))
+                        .map_or(name.as_str(), |(_, rest)| rest);
+                    let Some((index, field)) = find(target.fields(), name) else {
+                        let hint =
+                            did_you_mean(name, target.fields().iter().map(|field| field.name()))
+                                .unwrap_or("declare it among the table's columns".to_owned());
+                        return Err(Fault::invalid(
+                            Diagnostic::new(format!("the table has no column `{name}`"))
+                                .at(&sql.location)
+                                .hint(hint),
+                        ));
+                    };
+                    let value = plan_value(sql, visible, session)?;
+                    values[index] = match value.get_type(visible)? == *field.data_type() {
+                        true => value,
+                        false => conform(
+                            pipelines_spark_sql::cast(value, field.data_type()),
+                            field.data_type(),
+                        ),
+                    };
+                }
+            }
+        }
+        Ok(Self {
+            case: clause.case,
+            condition,
+            values: Some(values),
+        })
+    }
+}
+
+/// Without this, a late row would overwrite a newer one from an earlier run.
+fn stale_condition(sequence: &Expr, target: &DFSchema, clauses: &[Clause]) -> Option<Expr> {
+    let stored_column = |part: Expr| {
+        let Expr::Column(column) = &part else {
+            return Ok(Transformed::no(part));
+        };
+        let always_stored_in = |index: &usize| {
+            let mut from_source = clauses
+                .iter()
+                .filter(|clause| clause.case != MergeCase::NotMatchedBySource)
+                .filter_map(|clause| clause.values.as_ref());
+            from_source.all(|values| values[*index] == part)
+        };
+        match find(target.fields(), &column.name)
+            .map(|(index, _)| index)
+            .filter(always_stored_in)
+        {
+            Some(index) => Ok(Transformed::yes(Expr::Column(
+                target.qualified_field(index).into(),
+            ))),
+            None => datafusion::common::plan_err!("not stored"),
+        }
+    };
+    Some(
+        sequence
+            .clone()
+            .lt(sequence.clone().transform_up(stored_column).ok()?.data),
+    )
+}
+
+impl FlowRun<'_> {
+    pub async fn merge(&mut self, source: LogicalPlan, merge: &MergePlan) -> Result<()> {
+        let (table, files) = (
+            &self.attempt.resolved.table,
+            self.transaction.change.files().await?,
+        );
+        let source = self.kept_rows(source, files.is_empty()).await?;
+        let (columns, values): (Vec<_>, Vec<_>) = merge
+            .keys
+            .iter()
+            .filter_map(|key| Some((key.target.try_as_col()?.name.as_str(), key.source.clone())))
+            .unzip();
+        let mut keys = None;
+        if source.is_small && !columns.is_empty() && !merge.reads_whole_table() {
+            let values = distinct_values(&self.executor, source.rows.clone(), &values).await?;
+            keys = key_filter(
+                table,
+                columns.into_iter().zip(values.columns().iter().cloned()),
+            )?;
+        }
+        let alias = merge
+            .target
+            .qualified_field(0)
+            .0
+            .map(TableReference::table)
+            .unwrap_or_default();
+        let stored = scan_of(
+            alias,
+            table.scan(
+                files.clone(),
+                ScanOptions {
+                    with_addresses: true,
+                    keys,
+                },
+            ),
+        )?;
+        let destination = Destination {
+            deletes_at: Some(ROW_ADDRESS),
+            rows_so_far: Some(self.executor.writes.rows_so_far.clone()),
+            ..self.executor.destination(table, Takes::Where(IS_WRITTEN))?
+        };
+        let rows = merge.changed_rows(source.rows, stored)?;
+        let mut written = self
+            .executor
+            .write(
+                &rows,
+                Judge::default(),
+                vec![destination],
+                &table.sort_columns(),
+            )
+            .await?;
+        self.tally.misfits += written.misfits;
+        self.change_rows(written.outputs.remove(0), &files).await
+    }
+}

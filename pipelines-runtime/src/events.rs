@@ -1,0 +1,97 @@
+//! The event log: a file of JSON lines for each run or repair, which `event_log()` reads.
+
+use std::sync::Arc;
+
+use arrow::datatypes::Schema;
+use datafusion::catalog::TableProvider;
+use datafusion::datasource::MemTable;
+use futures::{StreamExt, TryStreamExt};
+use object_store::ObjectStoreExt;
+use pipelines_lakehouse::LakehouseError;
+use serde_json::{Value, json};
+
+use crate::Project;
+use crate::error::Result;
+use crate::run::RunReport;
+
+const FOLDER: &str = ".events";
+const COLUMNS: &str = "timestamp TIMESTAMP, pipeline STRING, run_id STRING, event STRING, dataset STRING, \
+    status STRING, refresh STRING, reason STRING, rows_written BIGINT, rows_deleted BIGINT, rows_quarantined BIGINT, \
+    duration_ms BIGINT, misfits BIGINT, \
+    expectations ARRAY<STRUCT<name: STRING, action: STRING, passed: BIGINT, failed: BIGINT, `view`: STRING>>, error STRING";
+
+pub(crate) async fn record_run(project: &Project, report: &RunReport) -> Result<()> {
+    let mut events = Vec::new();
+    for dataset in &report.datasets {
+        let mut event = json!(dataset);
+        event["event"] = "refresh".into();
+        event["dataset"] = dataset.name.clone().into();
+        // The lines after the first show rows, which must not outlive their tables here.
+        event["error"] = dataset
+            .error
+            .as_ref()
+            .and_then(|error| error.message.lines().next())
+            .into();
+        events.push(event);
+    }
+    let rows_written: u64 = report
+        .datasets
+        .iter()
+        .map(|dataset| dataset.rows_written)
+        .sum();
+    events.push(json!({"event": "run", "status": report.status, "rows_written": rows_written, "duration_ms": report.duration_ms}));
+    record(project, events).await
+}
+
+pub(crate) async fn record(project: &Project, events: Vec<Value>) -> Result<()> {
+    let (warehouse, now) = (&project.tables.warehouse, project.now());
+    let mut lines = String::new();
+    for mut event in events {
+        event["timestamp"] = json!(now);
+        event["pipeline"] = project.spec.name.clone().into();
+        event["run_id"] = project.run_id.clone().into();
+        lines += &format!("{event}\n");
+    }
+    let file = warehouse.side_path(FOLDER).join(format!(
+        "{}-{}.jsonl",
+        now.format("%Y%m%dT%H%M%S%.6f"),
+        project.run_id
+    ));
+    warehouse
+        .services
+        .store
+        .put(&file, lines.into())
+        .await
+        .map_err(LakehouseError::from)?;
+    Ok(())
+}
+
+/// The events of every pipeline in the warehouse, the oldest first.
+pub(crate) async fn read(project: &Project) -> Result<Arc<dyn TableProvider>> {
+    let (warehouse, store) = (
+        &project.tables.warehouse,
+        &project.tables.warehouse.services.store,
+    );
+    let listed = store
+        .list(Some(&warehouse.side_path(FOLDER)))
+        .map_ok(|file| file.location)
+        .try_collect();
+    let mut files: Vec<_> = listed.await.map_err(LakehouseError::from)?;
+    files.retain(|file: &object_store::path::Path| file.extension() == Some("jsonl"));
+    files.sort();
+    let contents = futures::stream::iter(files)
+        .map(|file| async move { store.get(&file).await?.bytes().await });
+    let contents: Vec<_> = contents
+        .buffered(16)
+        .try_collect()
+        .await
+        .map_err(LakehouseError::from)?;
+
+    let schema: Arc<Schema> = pipelines_spark_sql::parse_schema(COLUMNS)?.into();
+    let reader = arrow::json::ReaderBuilder::new(schema.clone())
+        .build(std::io::Cursor::new(contents.concat()))?;
+    Ok(Arc::new(MemTable::try_new(
+        schema,
+        vec![reader.collect::<Result<_, _>>()?],
+    )?))
+}

@@ -1,0 +1,176 @@
+//! Runs plans: into memory, or through expectations and into files.
+
+mod write_exec;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use arrow::array::RecordBatch;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr, expressions};
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::{ExecutionPlan, collect, execute_stream};
+use futures::TryStreamExt;
+use pipelines_lakehouse::{Table, WriteTarget};
+pub(crate) use write_exec::{Destination, Output, Takes};
+
+use self::write_exec::{TaskResult, WriteExec};
+use crate::error::Result;
+use crate::plans::in_memory;
+use crate::quality::Judge;
+
+/// Rows that are needed more than once are held up to this size, and computed again beyond it.
+const CACHED_BYTES: usize = 256 << 20;
+
+/// The writes of one try at a refresh.
+#[derive(Clone, Default)]
+pub(crate) struct Writes {
+    targets: Arc<Mutex<Vec<WriteTarget>>>,
+    /// For a live display.
+    pub rows_so_far: Arc<AtomicU64>,
+}
+
+impl Writes {
+    /// Forgets the writes of an earlier try, which may have been committed after all.
+    pub fn start_over(&self) {
+        self.take_targets();
+        self.rows_so_far.store(0, Ordering::Relaxed);
+    }
+
+    fn take_targets(&self) -> Vec<WriteTarget> {
+        std::mem::take(
+            &mut *self
+                .targets
+                .lock()
+                .unwrap_or_else(|poisoned| poisoned.into_inner()),
+        )
+    }
+
+    /// Removes their files. None of them may have been offered for commit.
+    pub async fn discard(&self) {
+        for target in self.take_targets() {
+            // Upkeep removes whatever stays.
+            target.discard().await.ok();
+        }
+    }
+}
+
+pub(crate) struct Executor {
+    pub session: SessionState,
+    pub writes: Writes,
+}
+
+pub(crate) struct Written {
+    /// One for each destination.
+    pub outputs: Vec<Output>,
+    pub judge: Judge,
+    /// Values that did not fit their column and were read as NULL.
+    pub misfits: u64,
+}
+
+impl Executor {
+    pub async fn collect(&self, plan: &LogicalPlan) -> Result<Vec<RecordBatch>> {
+        let mut batches = collect(
+            self.session.create_physical_plan(plan).await?,
+            self.session.task_ctx(),
+        )
+        .await?;
+        batches.retain(|batch| batch.num_rows() > 0);
+        Ok(batches)
+    }
+
+    /// `plan`, with its rows computed once and for all.
+    pub async fn materialize(&self, plan: &LogicalPlan) -> Result<LogicalPlan> {
+        in_memory(&self.collect(plan).await?, plan.schema())
+    }
+
+    /// As [`Self::materialize`], with the misfits that were met. `None` if the rows are too many.
+    pub async fn cache(&self, plan: &LogicalPlan) -> Result<Option<(LogicalPlan, u64)>> {
+        let physical = self.session.create_physical_plan(plan).await?;
+        let (mut rows, mut batches, mut bytes) = (
+            execute_stream(physical.clone(), self.session.task_ctx())?,
+            Vec::new(),
+            0,
+        );
+        while let Some(batch) = rows.try_next().await? {
+            bytes += batch.get_array_memory_size();
+            if bytes > CACHED_BYTES {
+                return Ok(None);
+            }
+            batches.push(batch);
+        }
+        Ok(Some((
+            in_memory(&batches, plan.schema())?,
+            misfits(&physical),
+        )))
+    }
+
+    pub fn destination(&self, table: &Table, takes: Takes) -> Result<Destination> {
+        let target = table.write_target()?;
+        self.writes
+            .targets
+            .lock()
+            .unwrap_or_else(|poisoned| poisoned.into_inner())
+            .push(target.clone());
+        Ok(Destination {
+            target,
+            takes,
+            deletes_at: None,
+            rows_so_far: None,
+        })
+    }
+
+    /// `rows` ends with the verdicts that `judge` expects. Each task puts its own in the order of
+    /// `sort_by`, so every file is in order.
+    pub async fn write(
+        &self,
+        rows: &LogicalPlan,
+        mut judge: Judge,
+        destinations: Vec<Destination>,
+        sort_by: &[&str],
+    ) -> Result<Written> {
+        let mut rows = self.session.create_physical_plan(rows).await?;
+        let key = |column: &&str| {
+            Ok(PhysicalSortExpr::new_default(expressions::col(
+                column,
+                &rows.schema(),
+            )?))
+        };
+        if let Some(order) = LexOrdering::new(sort_by.iter().map(key).collect::<Result<Vec<_>>>()?)
+        {
+            rows = Arc::new(SortExec::new(order, rows).with_preserve_partitioning(true));
+        }
+        let mut outputs: Vec<_> = destinations.iter().map(|_| Output::default()).collect();
+        let writer = Arc::new(WriteExec::new(rows.clone(), judge.clone(), destinations));
+        for result in TaskResult::decode(&collect(writer, self.session.task_ctx()).await?)? {
+            judge.absorb(&result.judge);
+            for (all, one) in outputs.iter_mut().zip(result.outputs) {
+                all.files.extend(one.files);
+                all.deleted.append(one.deleted);
+            }
+        }
+        Ok(Written {
+            outputs,
+            judge,
+            misfits: misfits(&rows),
+        })
+    }
+
+    /// For rows that have no expectations, and go to one table in no particular order.
+    pub async fn write_one(&self, rows: &LogicalPlan, destination: Destination) -> Result<Output> {
+        Ok(self
+            .write(rows, Judge::default(), vec![destination], &[])
+            .await?
+            .outputs
+            .remove(0))
+    }
+}
+
+fn misfits(plan: &Arc<dyn ExecutionPlan>) -> u64 {
+    let own = plan
+        .metrics()
+        .and_then(|metrics| metrics.sum_by_name(pipelines_files::MISFITS_METRIC));
+    own.map_or(0, |count| count.as_usize() as u64)
+        + plan.children().into_iter().map(misfits).sum::<u64>()
+}

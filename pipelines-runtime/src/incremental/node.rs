@@ -1,0 +1,169 @@
+//! Chooses the rule for each operator of a plan.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::logical_expr::{Expr, Extension, LogicalPlan};
+use pipelines_core::DatasetName;
+
+use super::rules::{aggregate, distinct_count, window};
+use super::stage::Stage;
+use crate::error::Result;
+use crate::plans::FirstPerKey;
+use crate::sources::{Input, Source};
+
+pub(super) struct Node {
+    /// Different for each node of a view.
+    pub id: usize,
+    pub plan: LogicalPlan,
+    pub inputs: Vec<Node>,
+    pub rule: Rule,
+}
+
+pub(super) enum Rule {
+    Table(DatasetName),
+    /// Rows that stay the same for as long as the view is not computed again.
+    Fixed,
+    /// Each output row comes from one input row.
+    RowWise,
+    Union,
+    Join,
+    FirstPerKey(Vec<Expr>),
+    Aggregate(Stage, aggregate::Merging),
+    Window(Stage),
+}
+
+impl Node {
+    /// This and every node below it, those below first.
+    pub fn all(&self) -> Vec<&Self> {
+        self.inputs
+            .iter()
+            .flat_map(Self::all)
+            .chain([self])
+            .collect()
+    }
+
+    pub fn stage(&self) -> Option<&Stage> {
+        match &self.rule {
+            Rule::Aggregate(stage, _) | Rule::Window(stage) => Some(stage),
+            _ => None,
+        }
+    }
+
+    /// This operator over other rows, which have the columns of its own inputs.
+    pub fn over(&self, inputs: impl IntoIterator<Item = LogicalPlan>) -> Result<LogicalPlan> {
+        with_inputs(&self.plan, inputs)
+    }
+}
+
+pub(super) fn with_inputs(
+    plan: &LogicalPlan,
+    inputs: impl IntoIterator<Item = LogicalPlan>,
+) -> Result<LogicalPlan> {
+    let mut inputs = inputs.into_iter();
+    Ok(plan
+        .clone()
+        .map_children(|own| Ok(Transformed::yes(inputs.next().unwrap_or(own))))?
+        .data)
+}
+
+#[derive(Default)]
+pub(super) struct Compiler {
+    nodes: usize,
+    stages: usize,
+}
+
+/// The inner error names an operator that has no rule.
+pub(super) type Compiled<T> = Result<Result<T, String>>;
+
+impl Compiler {
+    pub fn compile(&mut self, plan: LogicalPlan) -> Compiled<Node> {
+        let is_subquery = |part: &Expr| {
+            Ok(matches!(
+                part,
+                Expr::ScalarSubquery(_)
+                    | Expr::Exists(_)
+                    | Expr::InSubquery(_)
+                    | Expr::SetComparison(_)
+            ))
+        };
+        for expression in plan.expressions() {
+            if expression.exists(is_subquery)? {
+                return Ok(Err("a subquery that is no join".to_owned()));
+            }
+        }
+        match &plan {
+            // A table's rows have no order.
+            LogicalPlan::Sort(sort) if sort.fetch.is_none() => {
+                return self.compile(LogicalPlan::clone(&sort.input));
+            }
+            LogicalPlan::Aggregate(aggregate)
+                if let Some(two_steps) = distinct_count::in_two_steps(aggregate)? =>
+            {
+                return self.compile(two_steps);
+            }
+            _ => {}
+        }
+        let mut inputs = Vec::new();
+        for input in plan.inputs() {
+            match self.compile(input.clone())? {
+                Ok(input) => inputs.push(input),
+                obstacle => return Ok(obstacle),
+            }
+        }
+        let mut plan = with_inputs(&plan, inputs.iter().map(|input| input.plan.clone()))?;
+        if let LogicalPlan::Extension(extension) = &plan
+            && let Some(first) = extension.node.as_any().downcast_ref::<FirstPerKey>()
+        {
+            plan = LogicalPlan::Extension(Extension {
+                node: Arc::new(first.with_fixed_ties()),
+            });
+        }
+        self.nodes += 1;
+        Ok(self.rule_for(&plan)?.map(|rule| Node {
+            id: self.nodes,
+            plan,
+            inputs,
+            rule,
+        }))
+    }
+
+    fn rule_for(&mut self, plan: &LogicalPlan) -> Compiled<Rule> {
+        let mut stage_name = || {
+            self.stages += 1;
+            format!("stage{}", self.stages)
+        };
+        Ok(Ok(match plan {
+            LogicalPlan::TableScan(scan) => match Input::of(scan).map(|input| &input.source) {
+                Some(Source::Table(table)) if table.as_of.is_none() && scan.fetch.is_none() => {
+                    Rule::Table(table.name.clone())
+                }
+                _ => Rule::Fixed,
+            },
+            LogicalPlan::Values(_) | LogicalPlan::EmptyRelation(_) => Rule::Fixed,
+            LogicalPlan::Projection(_) | LogicalPlan::Filter(_) | LogicalPlan::SubqueryAlias(_) => {
+                Rule::RowWise
+            }
+            LogicalPlan::Unnest(_) | LogicalPlan::Repartition(_) => Rule::RowWise,
+            LogicalPlan::Union(_) => Rule::Union,
+            LogicalPlan::Join(_) => Rule::Join,
+            LogicalPlan::Aggregate(operator) => return aggregate::rule(operator, stage_name()),
+            LogicalPlan::Window(operator) => return window::rule(operator, stage_name()),
+            LogicalPlan::Extension(extension)
+                if let Some(first) = extension.node.as_any().downcast_ref::<FirstPerKey>() =>
+            {
+                Rule::FirstPerKey(first.keys.clone())
+            }
+            LogicalPlan::Limit(_) | LogicalPlan::Sort(_) => return Ok(Err("LIMIT".to_owned())),
+            other => {
+                return Ok(Err(other
+                    .display()
+                    .to_string()
+                    .split(':')
+                    .next()
+                    .unwrap_or_default()
+                    .to_owned()));
+            }
+        }))
+    }
+}

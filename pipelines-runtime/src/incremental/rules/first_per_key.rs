@@ -1,0 +1,34 @@
+//! The first row of each key. The same rows always give the same winner, so it needs no stage: the
+//! changed keys' rows are read once, and give the winners before and after.
+
+use datafusion::logical_expr::Expr;
+
+use crate::error::Result;
+use crate::incremental::delta::Delta;
+use crate::incremental::node::Node;
+use crate::incremental::state::{KeySet, Refresher, Version};
+
+pub(super) async fn delta(
+    refresher: &mut Refresher<'_, '_>,
+    node: &Node,
+    keys: &[Expr],
+    mut input: Delta,
+) -> Result<Delta> {
+    let changed = KeySet::of(&refresher.run.executor, input.touched()?, keys).await?;
+    let before = refresher
+        .lookup(&node.inputs[0], Version::Before, keys, &changed)
+        .await?;
+    let executor = &refresher.run.executor;
+    let before = executor.materialize(&before).await?;
+    input.added.push(before.clone());
+    if !input.removed.is_empty() {
+        input = input.in_memory(executor).await?;
+    }
+    let winners = input.through(|rows| node.over([rows]))?;
+    Delta {
+        added: winners.added,
+        removed: vec![node.over([before])?],
+    }
+    .in_memory(executor)
+    .await
+}

@@ -1,0 +1,234 @@
+//! Finds each key's first row by hashing, where a query would sort all rows to number them.
+//!
+//! Rows that tie are told apart by their other columns. So the same rows always give the same
+//! winner, and an incremental refresh can work out which one is stored.
+
+mod exec;
+
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{DFSchemaRef, ScalarValue};
+use datafusion::error::Result;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::expr::Sort;
+use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::{
+    BinaryExpr, Cast, Expr, Extension, Filter, LogicalPlan, Operator, Projection,
+    UserDefinedLogicalNodeCore, Window, lit,
+};
+use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+use datafusion::physical_expr::{create_physical_exprs, create_physical_sort_exprs};
+use datafusion::physical_plan::ExecutionPlan;
+
+use super::columns_of;
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Hash)]
+pub(crate) struct FirstPerKey {
+    pub input: LogicalPlan,
+    pub keys: Vec<Expr>,
+    order: Vec<Sort>,
+    /// The columns that settle ties. Until they are fixed, those are all that the input has.
+    ties: Option<Vec<Expr>>,
+}
+
+impl FirstPerKey {
+    /// With the same winners in any plan that it becomes part of, whichever columns that needs.
+    pub fn with_fixed_ties(&self) -> Self {
+        let ties = Some(self.ties.clone().unwrap_or_else(|| columns_of(&self.input)));
+        Self {
+            input: self.input.clone(),
+            keys: self.keys.clone(),
+            order: self.order.clone(),
+            ties,
+        }
+    }
+
+    pub(super) fn to_exec(
+        &self,
+        input: Arc<dyn ExecutionPlan>,
+        session: &SessionState,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let (schema, properties) = (self.input.schema(), session.execution_props());
+        let keys = create_physical_exprs(&self.keys, schema, properties)?;
+        let ties = create_physical_exprs(
+            self.with_fixed_ties().ties.iter().flatten(),
+            schema,
+            properties,
+        )?;
+        Ok(Arc::new(exec::FirstPerKeyExec::new(
+            input,
+            keys,
+            create_physical_sort_exprs(&self.order, schema, properties)?,
+            ties,
+        )))
+    }
+}
+
+impl UserDefinedLogicalNodeCore for FirstPerKey {
+    fn name(&self) -> &str {
+        "FirstPerKey"
+    }
+
+    fn inputs(&self) -> Vec<&LogicalPlan> {
+        vec![&self.input]
+    }
+
+    fn schema(&self) -> &DFSchemaRef {
+        self.input.schema()
+    }
+
+    fn expressions(&self) -> Vec<Expr> {
+        self.keys
+            .iter()
+            .chain(self.order.iter().map(|sort| &sort.expr))
+            .chain(self.ties.iter().flatten())
+            .cloned()
+            .collect()
+    }
+
+    fn prevent_predicate_push_down_columns(&self) -> HashSet<String> {
+        let is_key = |name: &String| {
+            self.keys
+                .iter()
+                .any(|key| key.try_as_col().is_some_and(|key| key.name == *name))
+        };
+        let names: Vec<_> = self
+            .schema()
+            .fields()
+            .iter()
+            .map(|field| field.name().clone())
+            .collect();
+        // A name that two relations have may be a key in only one.
+        names
+            .iter()
+            .filter(|name| !is_key(name) || names.iter().filter(|other| other == name).count() > 1)
+            .cloned()
+            .collect()
+    }
+
+    fn fmt_for_explain(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        use itertools::Itertools;
+        write!(
+            f,
+            "FirstPerKey: keys=[{}], order=[{}]",
+            self.keys.iter().join(", "),
+            self.order.iter().join(", ")
+        )
+    }
+
+    fn with_exprs_and_inputs(
+        &self,
+        mut expressions: Vec<Expr>,
+        mut inputs: Vec<LogicalPlan>,
+    ) -> Result<Self> {
+        let ties = self
+            .ties
+            .as_ref()
+            .map(|ties| expressions.split_off(expressions.len() - ties.len()));
+        let order = expressions
+            .split_off(self.keys.len())
+            .into_iter()
+            .zip(&self.order)
+            .map(|(value, sort)| sort.with_expr(value));
+        Ok(Self {
+            input: inputs.remove(0),
+            order: order.collect(),
+            keys: expressions,
+            ties,
+        })
+    }
+
+    fn necessary_children_exprs(&self, wanted: &[usize]) -> Option<Vec<Vec<usize>>> {
+        Some(vec![wanted.to_vec()])
+    }
+}
+
+/// Rewrites `row_number() OVER (PARTITION BY … ORDER BY …) = 1`.
+#[derive(Debug)]
+pub(crate) struct UseFirstPerKey;
+
+impl OptimizerRule for UseFirstPerKey {
+    fn name(&self) -> &str {
+        "use_first_per_key"
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        Some(ApplyOrder::TopDown)
+    }
+
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        _: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
+        if let LogicalPlan::Filter(filter) = &plan
+            && let LogicalPlan::Window(window) = &*filter.input
+            && let Some(first_rows) = first_rows(window, &filter.predicate)?
+        {
+            return Ok(Transformed::yes(LogicalPlan::Filter(Filter::try_new(
+                filter.predicate.clone(),
+                first_rows.into(),
+            )?)));
+        }
+        Ok(Transformed::no(plan))
+    }
+}
+
+/// The window's rows whose number is 1, if `condition` lets no others through.
+fn first_rows(window: &Window, condition: &Expr) -> Result<Option<LogicalPlan>> {
+    let [function] = &window.window_expr[..] else {
+        return Ok(None);
+    };
+    let Expr::WindowFunction(call) = function.clone().unalias_nested().data else {
+        return Ok(None);
+    };
+    let (qualifier, number) = window
+        .schema
+        .qualified_field(window.schema.fields().len() - 1);
+    let keeps_first = split_conjunction(condition)
+        .into_iter()
+        .any(|part| only_first(part, number.name()));
+    if call.fun.name() != "row_number" || call.params.partition_by.is_empty() || !keeps_first {
+        return Ok(None);
+    }
+    let node = FirstPerKey {
+        input: LogicalPlan::clone(&window.input),
+        keys: call.params.partition_by,
+        order: call.params.order_by,
+        ties: None,
+    };
+    let rows = LogicalPlan::Extension(Extension {
+        node: Arc::new(node),
+    });
+    let one = lit(ScalarValue::new_one(number.data_type())?)
+        .alias_qualified(qualifier.cloned(), number.name());
+    let columns = columns_of(&rows).into_iter().chain([one]).collect();
+    Ok(Some(LogicalPlan::Projection(Projection::try_new(
+        columns,
+        rows.into(),
+    )?)))
+}
+
+fn only_first(condition: &Expr, number: &str) -> bool {
+    let Expr::BinaryExpr(BinaryExpr { left, op, right }) = condition else {
+        return false;
+    };
+    let column = match &**left {
+        Expr::Cast(Cast { expr, .. }) => expr,
+        other => other,
+    };
+    let bound = right
+        .as_literal()
+        .filter(|bound| bound.data_type().is_integer())
+        .map(ToString::to_string);
+    column
+        .try_as_col()
+        .is_some_and(|column| column.name == number)
+        && matches!(
+            (op, bound.as_deref()),
+            (Operator::Eq | Operator::LtEq, Some("1")) | (Operator::Lt, Some("2"))
+        )
+}

@@ -1,0 +1,101 @@
+//! A project as it was declared: its spec, and the definitions in its SQL files and this binary.
+
+use std::sync::{Arc, OnceLock};
+
+use pipelines_core::{Declarations, Diagnostic, Diagnostics, Pipeline, Spec, Sql};
+use pipelines_lakehouse::{Services, Warehouse};
+
+use crate::error::{Error, Fault};
+use crate::registry::{self, QueryFunction};
+use crate::run::{Observer, RunEvent};
+use crate::session::Sessions;
+use crate::tables::Tables;
+
+/// A flow's query. Only calling it tells the two kinds apart.
+#[derive(Clone, Debug)]
+pub(crate) enum Query {
+    Sql(Sql),
+    Rust(QueryFunction),
+}
+
+impl From<Sql> for Query {
+    fn from(sql: Sql) -> Self {
+        Self::Sql(sql)
+    }
+}
+
+pub(crate) type Dataset = pipelines_core::Dataset<Query>;
+pub(crate) type Flow = pipelines_core::Flow<Query>;
+
+/// Serves one command: it has one run id, and remembers the tables that it has loaded.
+pub struct Project {
+    pub(crate) spec: Spec,
+    pub(crate) pipeline: Pipeline<Query>,
+    /// What was wrong with the definitions that `pipeline` leaves out.
+    pub(crate) errors: Diagnostics,
+    pub(crate) tables: Tables,
+    pub(crate) sessions: Sessions,
+    pub(crate) run_id: String,
+    observer: OnceLock<Observer>,
+}
+
+impl Project {
+    /// Errors in definitions are kept for validation, which reports them with all others.
+    pub fn load(spec: Spec) -> Result<Arc<Self>, Error> {
+        Self::load_with(spec, |_| {})
+    }
+
+    /// As [`Self::load`], with the chance to wrap or replace the store, the clock and the ids.
+    pub fn load_with(spec: Spec, adapt: impl FnOnce(&mut Services)) -> Result<Arc<Self>, Error> {
+        let in_spec = |error: Diagnostic| Error::invalid(error.at(spec.location()));
+        let mut warehouse = Warehouse::open(&spec.root, &spec.storage)
+            .map_err(|error| in_spec(Fault::from(error).first()))?;
+        adapt(&mut warehouse.services);
+        let run_id = (warehouse.services.ids)().to_string();
+        let sessions = Sessions::new(&run_id).map_err(Error::invalid)?;
+        sessions
+            .get(&spec.conf)
+            .map_err(|fault| in_spec(fault.first()))?;
+
+        let (mut found, mut errors) = (Declarations::default(), Diagnostics::default());
+        registry::declare_all(&spec, &mut found, &mut errors);
+        pipelines_core::sql::read_files(&spec, &mut found, &mut errors);
+        let pipeline = Pipeline::assemble(found, &mut errors);
+        Ok(Arc::new(Self {
+            spec,
+            pipeline,
+            errors,
+            tables: Tables::new(warehouse),
+            sessions,
+            run_id,
+            observer: OnceLock::new(),
+        }))
+    }
+
+    pub fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    pub fn run_id(&self) -> &str {
+        &self.run_id
+    }
+
+    /// Has `observer` told of all that happens from now on. A project has one.
+    pub fn observe(&self, observer: Observer) {
+        self.observer.set(observer).ok();
+    }
+
+    pub(crate) fn tell(&self, event: RunEvent) {
+        if let Some(observer) = self.observer.get() {
+            observer(event);
+        }
+    }
+
+    pub(crate) fn warn(&self, warning: Diagnostic) {
+        self.tell(RunEvent::Warning(warning));
+    }
+
+    pub(crate) fn now(&self) -> chrono::DateTime<chrono::Utc> {
+        (self.tables.warehouse.services.clock)()
+    }
+}

@@ -1,0 +1,356 @@
+//! Runs one flow: decides whether there is anything to do, and adds it to the table's transaction.
+
+use datafusion::logical_expr::LogicalPlan;
+use itertools::Itertools;
+use pipelines_core::{DatasetId, DatasetName, FlowMode, Refresh};
+use pipelines_lakehouse::{LiveFile, WrittenFile};
+
+use super::{Attempt, Fingerprint, Tally};
+use crate::error::Result;
+use crate::execute::{Destination, Executor, Output, Takes};
+use crate::progress::{FlowProgress, Reruns};
+use crate::project::Flow;
+use crate::quality::{Judge, Rule, for_judging, with_verdicts};
+use crate::resolve::{Effect, ResolvedFlow};
+use crate::run::RefreshKind;
+use crate::sources::{Binding, Input, Memory, Purpose, Source};
+use crate::transaction::{QUARANTINE, Transaction};
+
+pub(super) struct FlowOutcome {
+    pub kind: RefreshKind,
+    pub reason: String,
+    pub tally: Tally,
+    pub transaction: Transaction,
+}
+
+pub(crate) struct FlowRun<'a> {
+    pub attempt: &'a Attempt<'a>,
+    pub flow: &'a Flow,
+    pub planned: &'a ResolvedFlow,
+    pub earlier: Option<&'a FlowProgress>,
+    pub binding: Binding<'a>,
+    pub executor: Executor,
+    pub transaction: Transaction,
+    pub tally: Tally,
+    /// The files that this flow has added to the quarantine.
+    pub(super) quarantined: Vec<LiveFile>,
+}
+
+pub(super) const HAS_RUN_ONCE: &str = "it has run once";
+
+impl<'a> Attempt<'a> {
+    pub(super) fn earlier(&self, flow: &Flow) -> Option<&'a FlowProgress> {
+        self.resolved
+            .stored
+            .progress
+            .flow(&flow.name)
+            .filter(|_| self.resolved.refresh == Refresh::Usual)
+    }
+}
+
+pub(super) async fn run(
+    attempt: &Attempt<'_>,
+    flow: &Flow,
+    planned: &Result<ResolvedFlow>,
+    transaction: Transaction,
+) -> Result<FlowOutcome> {
+    if flow.once && attempt.earlier(flow).is_some() {
+        return Ok(FlowOutcome {
+            kind: RefreshKind::Unchanged,
+            reason: HAS_RUN_ONCE.to_owned(),
+            tally: Tally::default(),
+            transaction,
+        });
+    }
+    let mut run = FlowRun::new(
+        attempt,
+        flow,
+        planned.as_ref().map_err(Clone::clone)?,
+        transaction,
+    )?;
+    let (kind, reason) = match flow.mode {
+        FlowMode::Complete => run.refresh_view().await?,
+        _ => {
+            let (kind, reason) = run.work_to_do(&[]).await?;
+            if kind != RefreshKind::Unchanged {
+                run.apply().await?;
+            }
+            (kind, reason)
+        }
+    };
+    if kind != RefreshKind::Unchanged || run.binding.is_worth_recording() {
+        run.record_progress().await?;
+    }
+    Ok(FlowOutcome {
+        kind,
+        reason,
+        tally: run.tally,
+        transaction: run.transaction,
+    })
+}
+
+impl<'a> FlowRun<'a> {
+    pub(super) fn new(
+        attempt: &'a Attempt<'a>,
+        flow: &'a Flow,
+        planned: &'a ResolvedFlow,
+        transaction: Transaction,
+    ) -> Result<Self> {
+        let earlier = attempt.earlier(flow);
+        let memory = earlier.map(|flow| Memory {
+            table: &attempt.resolved.stored.table,
+            flow,
+        });
+        let purpose = match (flow.once, Input::any_stream_in(&planned.plan)) {
+            (true, _) => Purpose::Once,
+            (_, true) => Purpose::Stream,
+            _ => Purpose::Complete,
+        };
+        Ok(Self {
+            attempt,
+            flow,
+            planned,
+            earlier,
+            binding: Binding::new(attempt.project, &attempt.dataset.name, purpose, memory),
+            executor: Executor {
+                session: attempt.project.sessions.start(&flow.conf)?,
+                writes: attempt.writes.clone(),
+            },
+            transaction,
+            tally: Tally::default(),
+            quarantined: Vec::new(),
+        })
+    }
+
+    /// For a flow into a streaming table. The tables that are `about_to_change` are not looked at.
+    pub(super) async fn work_to_do(
+        &mut self,
+        about_to_change: &[DatasetName],
+    ) -> Result<(RefreshKind, String)> {
+        let kind = if matches!(self.flow.mode, FlowMode::Append) {
+            RefreshKind::Append
+        } else {
+            RefreshKind::Incremental
+        };
+        let reason = match (self.binding.purpose, about_to_change.first()) {
+            (Purpose::Once, _) => Some("it runs once".to_owned()),
+            (_, Some(table)) => Some(format!("{table} will change")),
+            (Purpose::Stream, None) => self.new_input().await?,
+            (Purpose::Complete, None) => {
+                let fingerprint = Fingerprint::of(
+                    self.attempt.project,
+                    self.attempt.resolved,
+                    self.flow,
+                    self.planned,
+                )
+                .await?;
+                match self.why_start_over(&fingerprint) {
+                    None => self
+                        .changed_inputs()
+                        .await?
+                        .first()
+                        .map(|input| format!("{input} changed")),
+                    reason => reason,
+                }
+            }
+        };
+        Ok(reason.map_or(
+            (RefreshKind::Unchanged, "no new input".to_owned()),
+            |reason| (kind, reason),
+        ))
+    }
+
+    async fn new_input(&mut self) -> Result<Option<String>> {
+        self.binding.bind_streams(&self.planned.plan).await?;
+        let files = match self.binding.new_files {
+            0 => None,
+            1 => Some("1 new file".to_owned()),
+            count => Some(format!("{count} new files")),
+        };
+        let tables = self
+            .binding
+            .grown_tables
+            .iter()
+            .map(|table| format!("new rows in {table}"));
+        Ok(Some(files.into_iter().chain(tables).join(", ")).filter(|reason| !reason.is_empty()))
+    }
+
+    /// Why what a batch query gave last time says nothing of what it gives now.
+    pub(super) fn why_start_over(&self, fingerprint: &Fingerprint) -> Option<String> {
+        match self.earlier {
+            None => Some("first run".to_owned()),
+            Some(earlier) if earlier.fingerprint.as_ref() != Some(&fingerprint.hash) => {
+                Some("its definition changed".to_owned())
+            }
+            Some(_) => fingerprint.unrepeatable.clone(),
+        }
+    }
+
+    /// The inputs of a batch query that are not as it last read them.
+    pub(super) async fn changed_inputs(&mut self) -> Result<Vec<Source>> {
+        let mut changed = Vec::new();
+        for input in Input::all_in(&self.planned.plan) {
+            if !self.binding.is_as_last_read(&input.source).await? {
+                changed.push(input.source);
+            }
+        }
+        Ok(changed)
+    }
+
+    async fn apply(&mut self) -> Result<()> {
+        let rows = self.binding.bind(&self.planned.plan).await?;
+        if self.binding.purpose != Purpose::Stream {
+            let fingerprint = Fingerprint::of(
+                self.attempt.project,
+                self.attempt.resolved,
+                self.flow,
+                self.planned,
+            )
+            .await?;
+            self.binding.progress.fingerprint = Some(fingerprint.hash.clone());
+            if self.binding.purpose == Purpose::Complete {
+                let range = self.planned.effect.fixed_range(&fingerprint);
+                let is_same_range = |reruns: &Reruns| {
+                    !reruns.is_accumulated && range.is_some() && reruns.range == range
+                };
+                let is_accumulated = self
+                    .earlier
+                    .is_some_and(|earlier| !earlier.reruns.as_ref().is_some_and(is_same_range));
+                self.binding.progress.reruns = Some(Reruns {
+                    range,
+                    is_accumulated,
+                });
+            }
+        }
+        self.check_not_read_before().await?;
+        for check in &self.planned.view_checks {
+            let rows = for_judging(self.binding.bind(&check.plan).await?, &check.rules)?;
+            self.judge(&rows, &check.rules, Some(check.view), false)
+                .await?;
+        }
+        match &self.planned.effect {
+            Effect::Add => {
+                let files = self.write_rows(rows).await?;
+                self.transaction.change.add(&files)?;
+            }
+            Effect::OverwritePartitions => self.overwrite_partitions(rows).await?,
+            Effect::Replace(range) => self.replace(rows, range).await?,
+            Effect::Merge(merge) => self.merge(rows, merge).await?,
+            Effect::Cdc(cdc) => self.apply_events(rows, cdc).await?,
+        }
+        if self.binding.purpose == Purpose::Complete {
+            self.forget_repeated_rejections().await?;
+        }
+        Ok(())
+    }
+
+    /// Writes the rows that pass the flow's expectations. The files are not yet part of the change.
+    pub async fn write_rows(&mut self, rows: LogicalPlan) -> Result<Vec<WrittenFile>> {
+        self.judge(
+            &with_verdicts(rows, &self.planned.rules)?,
+            &self.planned.rules,
+            None,
+            true,
+        )
+        .await
+    }
+
+    /// Counts the verdicts of `rules`, which end the columns of `rows`, and fills the quarantine.
+    /// `view` is the one whose rules they are. Returns the files of the kept rows, if it `writes` them.
+    pub async fn judge(
+        &mut self,
+        rows: &LogicalPlan,
+        rules: &[Rule],
+        view: Option<DatasetId>,
+        writes: bool,
+    ) -> Result<Vec<WrittenFile>> {
+        let (project, table) = (self.attempt.project, &self.attempt.resolved.table);
+        let quarantine = self
+            .transaction
+            .companions
+            .get_mut(QUARANTINE)
+            .filter(|_| Rule::any_quarantines(rules));
+        let mut destinations = Vec::from_iter(
+            quarantine
+                .as_ref()
+                .map(|change| {
+                    self.executor
+                        .destination(change.table(), Takes::Quarantined)
+                })
+                .transpose()?,
+        );
+        let mut sort_by = Vec::new();
+        if writes {
+            destinations.push(Destination {
+                rows_so_far: Some(self.executor.writes.rows_so_far.clone()),
+                ..self.executor.destination(table, Takes::Kept)?
+            });
+            sort_by = table.sort_columns();
+        }
+        let mut written = self
+            .executor
+            .write(
+                rows,
+                Judge::new(rules, project.now()),
+                destinations,
+                &sort_by,
+            )
+            .await?;
+        if let Some(quarantine) = quarantine {
+            let output = written.outputs.remove(0);
+            self.tally.rows_quarantined += output.rows();
+            self.quarantined.extend(quarantine.add(&output.files)?);
+        }
+        self.tally.add_verdicts(
+            rules,
+            &written.judge,
+            view.map(|view| project.pipeline[view].name.to_string())
+                .as_deref(),
+        );
+        // A view's rows are read again by the flow's own query.
+        self.tally.misfits += if view.is_none() { written.misfits } else { 0 };
+        let output = written.outputs.pop().unwrap_or_default();
+        self.tally.rows_written += output.rows();
+        Ok(output.files)
+    }
+
+    /// So that the report still lists rules that had no rows to judge.
+    pub fn count_nothing(&mut self, rules: &[Rule], view: Option<DatasetId>) {
+        let project = self.attempt.project;
+        self.tally.add_verdicts(
+            rules,
+            &Judge::new(rules, project.now()),
+            view.map(|view| project.pipeline[view].name.to_string())
+                .as_deref(),
+        );
+    }
+
+    /// Makes `output` part of the table's change. `scanned` are the files that its addresses are in.
+    pub async fn change_rows(&mut self, output: Output, scanned: &[LiveFile]) -> Result<()> {
+        self.tally.rows_written += output.rows();
+        self.tally.rows_deleted += output
+            .apply_to(&mut self.transaction.change, scanned)
+            .await?;
+        Ok(())
+    }
+
+    async fn record_progress(&mut self) -> Result<()> {
+        let mut progress = std::mem::take(&mut self.binding.progress);
+        for (root, records) in std::mem::take(&mut self.binding.records)
+            .into_iter()
+            .filter(|(_, records)| !records.is_empty())
+        {
+            progress
+                .ledgers
+                .entry(root)
+                .or_default()
+                .extend(records, &mut self.transaction.change)
+                .await?;
+        }
+        self.transaction
+            .progress
+            .flows
+            .insert(self.flow.name.to_lowercase(), progress);
+        Ok(())
+    }
+}

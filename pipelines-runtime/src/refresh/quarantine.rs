@@ -1,0 +1,54 @@
+//! Keeps a rerun of a batch flow from quarantining the same rows again.
+
+use datafusion::logical_expr::{Expr, col};
+use pipelines_lakehouse::{ROW_ADDRESS, ScanOptions};
+
+use super::FlowRun;
+use crate::changes::{addresses_in, partners};
+use crate::error::Result;
+use crate::plans::{columns_of, project, scan_of};
+use crate::quality::QUARANTINED_AT;
+use crate::transaction::QUARANTINE;
+
+impl FlowRun<'_> {
+    pub(super) async fn forget_repeated_rejections(&mut self) -> Result<()> {
+        let Some(change) = self
+            .transaction
+            .companions
+            .get_mut(QUARANTINE)
+            .filter(|_| !self.quarantined.is_empty())
+        else {
+            return Ok(());
+        };
+        let mut earlier = change.files().await?;
+        earlier.retain(|file| !self.quarantined.contains(file));
+        let without_time = |files, with_addresses| {
+            let rows = scan_of(
+                QUARANTINE,
+                change.table().scan(
+                    files,
+                    ScanOptions {
+                        with_addresses,
+                        keys: None,
+                    },
+                ),
+            )?;
+            let columns = columns_of(&rows).into_iter().filter(
+                |column| !matches!(column, Expr::Column(column) if column.name == QUARANTINED_AT),
+            );
+            project(rows, columns)
+        };
+        let repeats = partners(
+            without_time(earlier, false)?,
+            without_time(self.quarantined.clone(), true)?,
+        )?;
+        let repeats = self
+            .executor
+            .collect(&project(repeats, [col(ROW_ADDRESS)])?)
+            .await?;
+        self.tally.rows_quarantined -= change
+            .delete_rows(&self.quarantined, addresses_in(&repeats))
+            .await?;
+        Ok(())
+    }
+}

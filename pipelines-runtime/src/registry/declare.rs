@@ -1,0 +1,150 @@
+//! Makes registered functions into the same definitions that SQL statements give.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use pipelines_core::{
+    Conf, Dataset, DatasetKind, DatasetName, Declarations, Diagnostic, Diagnostics, Expectation,
+    Flow, FlowMode, RefreshPolicy, Spec, Sql, TableOptions, parse_column_names, parse_partitioning,
+    split_name,
+};
+
+use super::{Registration, Role, Text};
+use crate::project::Query;
+
+pub(crate) fn declare_all(spec: &Spec, found: &mut Declarations<Query>, errors: &mut Diagnostics) {
+    let mut registrations: Vec<_> = inventory::iter::<Registration>().collect();
+    registrations.sort_by_key(|registration| registration.name.location());
+    let conf = Arc::new(spec.conf.clone());
+    for registration in registrations {
+        let declared = registration.declare(spec, &conf, found);
+        errors.keep(declared.map_err(|error| error.at(&registration.name.location())));
+    }
+}
+
+impl Text {
+    fn sql(&self, conf: &Conf) -> Result<Sql, Diagnostic> {
+        // The text starts after its opening quote.
+        let location = self.location().within(1, 2);
+        Ok(Sql {
+            text: conf.substitute(self.text, &location)?,
+            location,
+        })
+    }
+}
+
+impl Registration {
+    fn option(&self, key: &str) -> Option<&Text> {
+        self.options
+            .iter()
+            .find(|(name, _)| *name == key)
+            .map(|(_, text)| text)
+    }
+
+    fn declare(
+        &self,
+        spec: &Spec,
+        conf: &Arc<Conf>,
+        found: &mut Declarations<Query>,
+    ) -> Result<(), Diagnostic> {
+        let parts = split_name(self.option("target").unwrap_or(&self.name).text);
+        let name = match self.role {
+            Role::TemporaryView => DatasetName::temporary(&parts)?,
+            _ => spec.namespace.qualify(&parts)?,
+        };
+        self.declare_as(&name, spec, conf, found).map_err(|error| {
+            found.broken.push(name.clone());
+            error.about(&name)
+        })
+    }
+
+    fn declare_as(
+        &self,
+        name: &DatasetName,
+        spec: &Spec,
+        conf: &Arc<Conf>,
+        found: &mut Declarations<Query>,
+    ) -> Result<(), Diagnostic> {
+        let expectation = |(name, condition, action): &(&str, Text, _)| {
+            Ok(Expectation {
+                name: (*name).to_owned(),
+                condition: condition.sql(conf)?,
+                action: *action,
+            })
+        };
+        let expectations = self
+            .expectations
+            .iter()
+            .map(expectation)
+            .collect::<Result<_, Diagnostic>>()?;
+        let flow = |name: &str, mode: FlowMode, expectations| {
+            self.query.map(|function| Flow {
+                name: name.to_owned(),
+                mode,
+                once: self.option("once").is_some(),
+                query: Query::Rust(function),
+                expectations,
+                namespace: spec.namespace.clone(),
+                conf: conf.clone(),
+                location: self.name.location(),
+            })
+        };
+        let kind = match self.role {
+            Role::MaterializedView => DatasetKind::MaterializedView,
+            Role::Table => DatasetKind::StreamingTable,
+            Role::TemporaryView => DatasetKind::View,
+            Role::Flow => {
+                let options = self
+                    .options
+                    .iter()
+                    .map(|(key, text)| Ok((*key, text.sql(conf)?)));
+                let options = options.collect::<Result<HashMap<_, _>, Diagnostic>>()?;
+                let mode = FlowMode::from_options(&|key| options.get(key).cloned())?;
+                found.flows.extend(
+                    flow(self.name.text, mode, expectations).map(|flow| (name.clone(), flow)),
+                );
+                return Ok(());
+            }
+        };
+        found.datasets.push(Dataset {
+            name: name.clone(),
+            kind,
+            options: self.table_options(conf)?,
+            expectations,
+            flows: Vec::from_iter(flow(name.table(), FlowMode::of(kind), Vec::new())),
+            location: self.name.location(),
+        });
+        Ok(())
+    }
+
+    fn table_options(&self, conf: &Conf) -> Result<TableOptions, Diagnostic> {
+        let partition_by = self
+            .option("partition_by")
+            .map(|list| parse_partitioning(list.text, &list.location()));
+        let cluster_by = self
+            .option("cluster_by")
+            .map(|list| parse_column_names(list.text, &list.location()));
+        Ok(TableOptions {
+            comment: self
+                .option("comment")
+                .map(|comment| comment.text.to_owned()),
+            schema: self
+                .option("schema")
+                .map(|columns| columns.sql(conf))
+                .transpose()?,
+            partition_by: partition_by.transpose()?.unwrap_or_default(),
+            cluster_by: cluster_by.transpose()?.unwrap_or_default(),
+            properties: self
+                .properties
+                .iter()
+                .map(|(key, value)| ((*key).to_owned(), (*value).to_owned()))
+                .collect(),
+            refresh_policy: self
+                .option("refresh_policy")
+                .map_or(Ok(Default::default()), |policy| {
+                    RefreshPolicy::parse(policy.text)
+                })?,
+            private: self.option("private").is_some(),
+        })
+    }
+}

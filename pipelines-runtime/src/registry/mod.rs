@@ -1,0 +1,56 @@
+//! What the attributes register. Only their expansions name these items.
+
+mod declare;
+mod udf;
+mod values;
+
+use datafusion::prelude::DataFrame;
+pub(crate) use declare::declare_all;
+use futures::future::BoxFuture;
+pub use inventory::submit;
+pub use pipelines_core::Action;
+use pipelines_core::Location;
+pub(crate) use udf::user_functions;
+pub use udf::{UdfRegistration, UserFunction, row_function};
+pub use values::{Argument, Returned};
+
+use crate::Context;
+
+pub type QueryResult = datafusion::error::Result<DataFrame>;
+pub type QueryFunction = for<'a> fn(&'a Context) -> BoxFuture<'a, QueryResult>;
+
+/// A text in the user's source, and where it stands.
+#[derive(Clone, Copy, Debug)]
+pub struct Text {
+    pub text: &'static str,
+    pub file: &'static str,
+    pub line: usize,
+    pub column: usize,
+}
+
+impl Text {
+    fn location(&self) -> Location {
+        Location::new(self.file, self.line, self.column)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Role {
+    MaterializedView,
+    Table,
+    TemporaryView,
+    Flow,
+}
+
+#[derive(Debug)]
+pub struct Registration {
+    pub role: Role,
+    pub name: Text,
+    /// A flag's text is empty.
+    pub options: &'static [(&'static str, Text)],
+    pub properties: &'static [(&'static str, &'static str)],
+    pub expectations: &'static [(&'static str, Text, Action)],
+    pub query: Option<QueryFunction>,
+}
+
+inventory::collect!(Registration);

@@ -1,0 +1,221 @@
+//! From declared to validated: calls every query, builds the graph from what they read, and checks
+//! the result against the stored tables. Nothing here writes.
+
+mod columns;
+mod dataset;
+mod definition;
+mod effect;
+mod quarantine;
+mod resolver;
+mod stored;
+mod streaming;
+
+use std::sync::Arc;
+
+pub(crate) use dataset::{ResolvedDataset, ResolvedFlow, resolve_dataset};
+pub(crate) use effect::Effect;
+use pipelines_core::{
+    DatasetId, DatasetKind, Diagnostic, Graph, Refresh, RefreshRequest, Selection,
+};
+pub(crate) use resolver::{Mode, Resolver};
+use serde::Serialize;
+
+use crate::Project;
+use crate::error::{Error, Fault, FaultKind, Result};
+
+/// A pipeline whose definitions are sound, with a plan for each flow.
+pub struct Validated {
+    pub(crate) project: Arc<Project>,
+    pub(crate) graph: Graph,
+    pub(crate) selection: Selection,
+    /// Without the full refreshes that an earlier one, or a restore, made necessary.
+    asked: Selection,
+    /// `None` for a view. A fault here is in a source, and fails only that dataset.
+    pub(crate) datasets: Vec<Option<Result<Arc<ResolvedDataset>>>>,
+}
+
+/// A dataset as `dry-run` and `graph` show it.
+#[derive(Clone, Debug, Serialize)]
+pub struct DatasetOutline {
+    pub name: String,
+    pub kind: DatasetKind,
+    pub comment: Option<String>,
+    /// The datasets of this pipeline that it reads, and of those the ones it streams from.
+    pub inputs: Vec<String>,
+    pub streams: Vec<String>,
+    /// The table that its expectations move rows to, if they do.
+    pub quarantine: Option<String>,
+    /// Each column's name and type. Empty for a view, or while a source has no files to tell them.
+    pub columns: Vec<(String, String)>,
+}
+
+impl Project {
+    /// Checks the definitions for a run. A source that cannot be read is left to fail its own flow.
+    pub async fn validate(self: &Arc<Self>, request: &RefreshRequest) -> Result<Validated, Error> {
+        self.validate_for(request, Mode::Run).await
+    }
+
+    /// Checks the definitions, and that every source without a declared schema can be read.
+    pub async fn dry_run(self: &Arc<Self>, request: &RefreshRequest) -> Result<Validated, Error> {
+        self.validate_for(request, Mode::DryRun).await
+    }
+
+    async fn validate_for(
+        self: &Arc<Self>,
+        request: &RefreshRequest,
+        mode: Mode,
+    ) -> Result<Validated, Error> {
+        let mut errors = self.errors.clone();
+        if errors.is_empty()
+            && !self
+                .pipeline
+                .datasets()
+                .any(|(_, dataset)| dataset.is_stored())
+        {
+            let hint =
+                "put .sql files in transformations/, or list them under `libraries` in the spec";
+            return Err(Error::invalid(
+                Diagnostic::new("the pipeline defines no table").hint(hint),
+            ));
+        }
+        let mut selection = Selection::new(request, &self.pipeline, &self.spec.namespace)
+            .map_err(|unknown| Error::Invalid(errors.clone().or_ok(()).err().unwrap_or(unknown)))?;
+        let asked = selection.clone();
+        // A full refresh changes what a table may become, and only the graph tells how far it reaches.
+        let (resolver, datasets, graph) = loop {
+            let resolver = Resolver::new(self.clone(), mode, Some(selection.clone()));
+            let datasets = resolver.resolve_all().await;
+            let (graph, before) = (resolver.graph(), selection.fully_refreshed().count());
+            selection = selection
+                .cascade(&self.pipeline, &graph)
+                .map_err(Error::Failed)?;
+            for resolved in datasets
+                .iter()
+                .flatten()
+                .flatten()
+                .filter(|resolved| asked.get(resolved.id).is_some())
+            {
+                if stored::has_lost_its_place(self, resolved).await {
+                    // If a protected table is in the way, the stream fails and says why.
+                    selection = selection
+                        .clone()
+                        .with_full_refresh(resolved.id)
+                        .cascade(&self.pipeline, &graph)
+                        .unwrap_or(selection);
+                }
+            }
+            if selection.fully_refreshed().count() == before {
+                break (resolver, datasets, graph);
+            }
+        };
+
+        let asked = asked
+            .cascade(&self.pipeline, &graph)
+            .map_err(Error::Failed)?;
+        errors.extend(graph.cycles(&self.pipeline));
+        errors.extend(resolver.view_errors());
+        for dataset in datasets.iter().flatten() {
+            let faults = match dataset {
+                Ok(resolved) => {
+                    let about = |fault: &Fault| {
+                        fault
+                            .clone()
+                            .map(|error| error.about(&self.pipeline[resolved.id].name))
+                    };
+                    resolved
+                        .flows
+                        .iter()
+                        .filter_map(|flow| flow.as_ref().err().map(about))
+                        .collect()
+                }
+                Err(fault) => vec![fault.clone()],
+            };
+            let is_reported = |kind| match kind {
+                FaultKind::Invalid => true,
+                FaultKind::Data | FaultKind::Passing => mode == Mode::DryRun,
+                FaultKind::Conflict
+                | FaultKind::Diverged
+                | FaultKind::Waiting
+                | FaultKind::Upstream => false,
+            };
+            errors.extend(
+                faults
+                    .into_iter()
+                    .filter(|fault| is_reported(fault.kind))
+                    .flat_map(|fault| fault.diagnostics),
+            );
+        }
+        errors
+            .or_ok(Validated {
+                project: self.clone(),
+                graph,
+                selection,
+                asked,
+                datasets,
+            })
+            .map_err(Error::Invalid)
+    }
+}
+
+impl Validated {
+    /// Every dataset, each after those that it reads.
+    pub fn outline(&self) -> Vec<DatasetOutline> {
+        let pipeline = &self.project.pipeline;
+        let outline = |id: DatasetId| {
+            let inputs = self.graph.inputs(id);
+            let names = |streams_only: bool| {
+                let inputs = inputs
+                    .iter()
+                    .filter(|(_, streaming)| *streaming || !streams_only);
+                inputs
+                    .map(|(input, _)| pipeline[*input].name.to_string())
+                    .collect()
+            };
+            let resolved = self.datasets[id.index()].iter().flatten();
+            let columns = resolved
+                .clone()
+                .flat_map(|dataset| dataset.table.columns().fields());
+            DatasetOutline {
+                name: pipeline[id].name.to_string(),
+                kind: pipeline[id].kind,
+                comment: pipeline[id].options.comment.clone(),
+                inputs: names(false),
+                streams: names(true),
+                quarantine: resolved
+                    .clone()
+                    .find_map(|dataset| dataset.quarantine.as_ref())
+                    .map(|_| pipeline[id].name.quarantine().to_string()),
+                columns: columns
+                    .map(|field| {
+                        (
+                            field.name().clone(),
+                            pipelines_spark_sql::type_name(field.data_type()),
+                        )
+                    })
+                    .collect(),
+            }
+        };
+        self.graph.in_order().into_iter().map(outline).collect()
+    }
+
+    /// What could not be checked, because a source has no files yet.
+    pub fn unchecked(&self) -> Vec<Diagnostic> {
+        let faults = self
+            .datasets
+            .iter()
+            .flatten()
+            .filter_map(|dataset| dataset.as_ref().err());
+        faults
+            .filter(|fault| fault.kind == FaultKind::Waiting)
+            .map(|fault| fault.clone().first())
+            .collect()
+    }
+
+    pub(crate) fn asked_full_refreshes(&self) -> impl Iterator<Item = &Arc<ResolvedDataset>> {
+        self.datasets
+            .iter()
+            .flatten()
+            .flatten()
+            .filter(|dataset| self.asked.get(dataset.id) == Some(Refresh::Full))
+    }
+}

@@ -1,0 +1,105 @@
+//! What a run did, as `run --json` prints it.
+
+use std::fmt;
+
+use chrono::{DateTime, Utc};
+use pipelines_core::{Action, Diagnostic};
+use serde::{Serialize, Serializer};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Succeeded,
+    Failed,
+    Skipped,
+}
+
+/// From the least work to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RefreshKind {
+    Unchanged,
+    Append,
+    Incremental,
+    Full,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for RefreshKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// Of the rows that were checked in this run.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ExpectationCount {
+    pub name: String,
+    pub action: Action,
+    pub passed: u64,
+    pub failed: u64,
+    /// The view that has the expectation, when it is not the dataset's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub view: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct DatasetReport {
+    pub name: String,
+    pub status: Status,
+    /// `None` when the table was left as it was by a failure.
+    pub refresh: Option<RefreshKind>,
+    pub reason: String,
+    pub rows_written: u64,
+    pub rows_deleted: u64,
+    pub rows_quarantined: u64,
+    pub duration_ms: u64,
+    pub expectations: Vec<ExpectationCount>,
+    /// Values that did not fit their column, and were read as NULL under `mode => 'PERMISSIVE'`.
+    pub misfits: u64,
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_text")]
+    pub error: Option<Diagnostic>,
+}
+
+impl DatasetReport {
+    pub(super) fn new(name: impl ToString, status: Status, reason: impl Into<String>) -> Self {
+        Self {
+            name: name.to_string(),
+            status,
+            refresh: None,
+            reason: reason.into(),
+            rows_written: 0,
+            rows_deleted: 0,
+            rows_quarantined: 0,
+            duration_ms: 0,
+            expectations: Vec::new(),
+            misfits: 0,
+            error: None,
+        }
+    }
+}
+
+fn as_text<S: Serializer>(error: &Option<Diagnostic>, serializer: S) -> Result<S::Ok, S::Error> {
+    error
+        .as_ref()
+        .map(Diagnostic::to_string)
+        .serialize(serializer)
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct RunReport {
+    pub run_id: String,
+    pub status: Status,
+    pub started_at: DateTime<Utc>,
+    pub duration_ms: u64,
+    /// The tables that were selected, each after its inputs.
+    pub datasets: Vec<DatasetReport>,
+    /// Tables of this pipeline that no definition has any more.
+    pub removed: Vec<String>,
+    pub interrupted: bool,
+}

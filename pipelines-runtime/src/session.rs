@@ -1,0 +1,105 @@
+//! DataFusion sessions that speak Spark SQL and know the user's functions.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use arrow::datatypes::DataType;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::{FunctionRegistry, SessionState};
+use datafusion::logical_expr::{ScalarUDF, Volatility, create_udf};
+use datafusion::prelude::SessionConfig;
+use datafusion::scalar::ScalarValue;
+use pipelines_core::{Conf, Diagnostic};
+use pipelines_spark_sql::Settings;
+
+use crate::error::{Fault, Result};
+use crate::plans::{Planner, UseFirstPerKey};
+use crate::registry::{UserFunction, user_functions};
+
+pub(crate) const RUN_ID: &str = "pipeline_run_id";
+
+/// Plans hold a call to this in place of the id, so that they are the same from run to run. It is
+/// not immutable, so a view that uses it is recomputed like one that reads the clock.
+fn run_id_function(run_id: String) -> ScalarUDF {
+    let value = ScalarValue::Utf8View(Some(run_id));
+    create_udf(
+        RUN_ID,
+        vec![],
+        DataType::Utf8View,
+        Volatility::Stable,
+        Arc::new(move |_| Ok(value.clone().into())),
+    )
+}
+
+pub(crate) struct Sessions {
+    run_id: Arc<ScalarUDF>,
+    user_functions: Vec<UserFunction>,
+    runtime: Arc<RuntimeEnv>,
+    by_time_zone: Mutex<HashMap<String, Arc<SessionState>>>,
+}
+
+impl Sessions {
+    pub fn new(run_id: &str) -> Result<Self, Diagnostic> {
+        Ok(Self {
+            run_id: run_id_function(run_id.to_owned()).into(),
+            user_functions: user_functions()?,
+            runtime: Arc::default(),
+            by_time_zone: Mutex::default(),
+        })
+    }
+
+    pub fn run_id(&self) -> &ScalarUDF {
+        &self.run_id
+    }
+
+    pub fn get(&self, conf: &Conf) -> Result<Arc<SessionState>> {
+        let mut sessions = self
+            .by_time_zone
+            .lock()
+            .unwrap_or_else(|poisoned| poisoned.into_inner());
+        if let Some(session) = sessions.get(conf.time_zone()) {
+            return Ok(session.clone());
+        }
+        let session = Arc::new(
+            self.build(conf.time_zone())
+                .map_err(|error| Fault::planning(&error, None))?,
+        );
+        sessions.insert(conf.time_zone().to_owned(), session.clone());
+        Ok(session)
+    }
+
+    /// A session in which the clock's functions tell the time of this call.
+    pub fn start(&self, conf: &Conf) -> Result<SessionState> {
+        let mut session = SessionState::clone(&*self.get(conf)?);
+        session.mark_start_execution();
+        Ok(session)
+    }
+
+    fn build(&self, time_zone: &str) -> datafusion::error::Result<SessionState> {
+        let settings = Settings {
+            time_zone: time_zone.to_owned(),
+        };
+        let builder = pipelines_spark_sql::session_builder(&settings, SessionConfig::new())?;
+        let mut session = builder
+            .with_runtime_env(self.runtime.clone())
+            .with_optimizer_rule(Arc::new(UseFirstPerKey))
+            .with_query_planner(Arc::new(Planner))
+            .build();
+        session.register_udf(pipelines_files::from_json_udf(time_zone)?.into())?;
+        session.register_udf(self.run_id.clone())?;
+        self.user_functions
+            .iter()
+            .try_for_each(|function| function.register(&mut session))?;
+        Ok(session)
+    }
+
+    /// Whether the function of this name may be the user's own.
+    pub fn is_users(&self, name: &str) -> bool {
+        self.user_functions
+            .iter()
+            .any(|function| function.name() == name)
+            || !(pipelines_spark_sql::is_builtin(name)
+                || name == RUN_ID
+                || name == crate::plans::CONFORM)
+    }
+}

@@ -1,0 +1,262 @@
+//! Binds the scans of one flow to snapshots and files, and notes what that will have read.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use datafusion::common::tree_node::Transformed;
+use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::{LogicalPlan, TableScan, TableSource};
+use pipelines_core::{DatasetName, Diagnostic};
+use pipelines_lakehouse::ScanOptions;
+
+use super::files::{Memory, encode_columns};
+use super::{FileInput, Input, Source, TableInput, table_stream, visit};
+use crate::Project;
+use crate::error::{Fault, Result};
+use crate::progress::{FlowProgress, Position, Records};
+use crate::tables::Stored;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    /// A query whose result replaces any earlier one.
+    Complete,
+    /// A query whose rows are added to a table. Tables that it only joins to are not noted.
+    Stream,
+    /// A batch query whose rows are added to a table, so its files are noted as taken in.
+    Once,
+}
+
+pub(crate) struct Binding<'a> {
+    project: &'a Project,
+    reader: &'a DatasetName,
+    pub purpose: Purpose,
+    memory: Option<Memory<'a>>,
+    /// So that two scans of one table see the same snapshot.
+    pinned: HashMap<DatasetName, Stored>,
+    /// By the address of the unbound source, which the copies of an inlined view share.
+    bound: HashMap<usize, Arc<dyn TableSource>>,
+    /// The flow's progress once its rows are committed, but for `records`.
+    pub progress: FlowProgress,
+    /// For the ledger of each source.
+    pub records: BTreeMap<String, Records>,
+    pub new_files: usize,
+    /// The tables in which streams found new rows.
+    pub grown_tables: Vec<DatasetName>,
+    has_skipped_commits: bool,
+}
+
+fn address(scan: &TableScan) -> usize {
+    Arc::as_ptr(&scan.source).cast::<()>() as usize
+}
+
+impl<'a> Binding<'a> {
+    pub fn new(
+        project: &'a Project,
+        reader: &'a DatasetName,
+        purpose: Purpose,
+        memory: Option<Memory<'a>>,
+    ) -> Self {
+        let mut progress = memory
+            .filter(|_| purpose == Purpose::Stream)
+            .map(|memory| memory.flow.clone())
+            .unwrap_or_default();
+        progress
+            .streams
+            .values_mut()
+            .for_each(|read| read.is_idle = true);
+        Self {
+            project,
+            reader,
+            purpose,
+            memory,
+            pinned: HashMap::new(),
+            bound: HashMap::new(),
+            progress,
+            records: BTreeMap::new(),
+            new_files: 0,
+            grown_tables: Vec::new(),
+            has_skipped_commits: false,
+        }
+    }
+
+    /// Whether progress is worth a commit though there are no rows: files that were only touched need
+    /// not be hashed again, and commits that were passed over need not be kept.
+    pub fn is_worth_recording(&self) -> bool {
+        self.has_skipped_commits || self.records.values().any(|records| !records.is_empty())
+    }
+
+    /// Whether an input of a batch query has the rows that it had when the flow last ran.
+    pub async fn is_as_last_read(&mut self, source: &Source) -> Result<bool> {
+        let Some(Memory { flow, .. }) = self.memory else {
+            return Ok(false);
+        };
+        Ok(match source {
+            Source::Table(table) if table.as_of.is_some() => true,
+            Source::Table(table) => {
+                let stored = self.pin(&table.name).await?;
+                flow.tables
+                    .get(&table.name.key())
+                    .is_some_and(|read| read.has_same_rows(&stored))
+            }
+            Source::Files(files) => {
+                flow.listings.get(&files.read_key()) == Some(&files.digest().await?)
+            }
+        })
+    }
+
+    /// Has scans of a table see the rows that the flow last read. False if those are gone.
+    pub async fn pin_as_last_read(&mut self, source: &Source) -> Result<bool> {
+        let (Source::Table(table), false) = (source, self.is_as_last_read(source).await?) else {
+            return self.is_as_last_read(source).await;
+        };
+        let mut stored = self.pin(&table.name).await?;
+        let read = self
+            .memory
+            .and_then(|memory| memory.flow.tables.get(&table.name.key()))
+            .filter(|read| read.uuid == stored.table.uuid());
+        let Some(then) = read.and_then(|read| stored.table.with_rows_of(read.snapshot?)) else {
+            return Ok(false);
+        };
+        stored.table = then;
+        self.pinned.insert(table.name.clone(), stored);
+        Ok(true)
+    }
+
+    /// Binds only the streams of `plan`, to learn whether they have anything new.
+    pub async fn bind_streams(&mut self, plan: &LogicalPlan) -> Result<()> {
+        self.bind_inputs(plan, |input| input.streaming).await
+    }
+
+    /// `plan`, ready to run.
+    pub async fn bind(&mut self, plan: &LogicalPlan) -> Result<LogicalPlan> {
+        self.bind_inputs(plan, |_| true).await?;
+        let replace = |node: LogicalPlan| {
+            Ok(match node {
+                LogicalPlan::TableScan(scan)
+                    if let Some(source) = self.bound.get(&address(&scan)) =>
+                {
+                    Transformed::yes(LogicalPlan::TableScan(TableScan {
+                        source: source.clone(),
+                        ..scan
+                    }))
+                }
+                other => Transformed::no(other),
+            })
+        };
+        Ok(plan.clone().transform_up_with_subqueries(replace)?.data)
+    }
+
+    async fn bind_inputs(
+        &mut self,
+        plan: &LogicalPlan,
+        is_wanted: fn(&Input) -> bool,
+    ) -> Result<()> {
+        let mut inputs = Vec::new();
+        visit(plan, |node| {
+            if let LogicalPlan::TableScan(scan) = node {
+                inputs.extend(
+                    Input::of(scan)
+                        .filter(|input| is_wanted(input))
+                        .map(|input| (address(scan), input.clone())),
+                );
+            }
+        });
+        for (address, input) in inputs {
+            if !self.bound.contains_key(&address) {
+                let provider = match &input.source {
+                    Source::Table(table) => self.bind_table(table, &input).await?,
+                    Source::Files(files) => self.bind_files(files, &input).await?,
+                };
+                self.bound.insert(address, provider_as_source(provider));
+            }
+        }
+        Ok(())
+    }
+
+    /// The state of a table that this flow reads.
+    pub async fn pin(&mut self, name: &DatasetName) -> Result<Stored> {
+        if let Some(stored) = self.pinned.get(name) {
+            return Ok(stored.clone());
+        }
+        let stored = self.project.tables.newest(name).await?;
+        if !stored.table.exists() {
+            let diagnostic = Diagnostic::new(format!("`{name}` has not been built yet"));
+            return Err(Fault::data(diagnostic.hint(
+                "run the pipeline, with that table among those it refreshes",
+            )));
+        }
+        self.pinned.insert(name.clone(), stored.clone());
+        Ok(stored)
+    }
+
+    async fn bind_table(
+        &mut self,
+        table: &TableInput,
+        input: &Input,
+    ) -> Result<Arc<dyn TableProvider>> {
+        let stored = self.pin(&table.name).await?;
+        if let Some(snapshot) = table.as_of {
+            let then = stored
+                .table
+                .as_of(snapshot)?
+                .ok_or_else(|| Fault::conflict(&table.name))?;
+            return Ok(then.scan(then.files().await?, ScanOptions::default()));
+        }
+        if *stored.table.columns() != input.columns {
+            return Err(Fault::conflict(&table.name));
+        }
+        let key = table.name.key();
+        if !input.streaming {
+            if self.purpose != Purpose::Stream {
+                self.progress.tables.insert(key, Position::of(&stored));
+            }
+            return Ok(stored
+                .table
+                .scan(stored.table.files().await?, ScanOptions::default()));
+        }
+        let read = self.memory.and_then(|memory| memory.flow.streams.get(&key));
+        let files = table_stream::unread_files(table, &stored, read, self.reader).await?;
+        if !files.is_empty() && !self.grown_tables.contains(&table.name) {
+            self.grown_tables.push(table.name.clone());
+        }
+        self.has_skipped_commits |= read.is_some_and(|read| !read.has_same_rows(&stored));
+        self.progress.streams.insert(key, Position::of(&stored));
+        Ok(stored.table.scan(files, ScanOptions::default()))
+    }
+
+    async fn bind_files(
+        &mut self,
+        source: &FileInput,
+        input: &Input,
+    ) -> Result<Arc<dyn TableProvider>> {
+        let listing = source.listing().await?;
+        if let Some(inferred) = &source.inferred {
+            self.progress.columns.insert(
+                source.columns_key(input.streaming),
+                encode_columns(&inferred.columns),
+            );
+        }
+        let files = if input.streaming || self.purpose == Purpose::Once {
+            let arrivals = source
+                .arrivals(self.memory.filter(|_| input.streaming))
+                .await?;
+            self.records
+                .entry(source.root_key().await?)
+                .or_default()
+                .extend(arrivals.records);
+            self.new_files += arrivals.files.len();
+            arrivals.files
+        } else {
+            if self.purpose == Purpose::Complete {
+                self.progress
+                    .listings
+                    .insert(source.read_key(), source.digest().await?);
+            }
+            listing.files.clone()
+        };
+        Ok(source
+            .source
+            .provider(&listing.root, files, input.columns.clone()))
+    }
+}

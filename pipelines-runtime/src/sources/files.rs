@@ -1,0 +1,278 @@
+//! Finds out which of a source's files a flow has yet to read, and what columns they have.
+
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use arrow::datatypes::{Schema, SchemaRef};
+use arrow::ipc::convert::try_schema_from_flatbuffer_bytes;
+use arrow::ipc::writer::{DictionaryTracker, IpcDataGenerator};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::future::try_join_all;
+use pipelines_core::Diagnostic;
+use pipelines_files::{FileSource, Listing, SourceFile, content_hash};
+use pipelines_lakehouse::Table;
+use tokio::sync::OnceCell;
+use twox_hash::XxHash3_128;
+
+use crate::error::{Fault, FaultKind, Result, blocking};
+use crate::progress::{FileRecord, FlowProgress, Records};
+
+#[derive(Debug)]
+pub(crate) struct FileInput {
+    pub source: FileSource,
+    /// As it was written.
+    pub path: String,
+    /// Sorted, with their names in lower case.
+    pub options: Vec<(String, String)>,
+    project_root: PathBuf,
+    listing: OnceCell<Listing>,
+    /// Set when the columns were inferred. They hold for these files and no later ones.
+    pub inferred: Option<Inferred>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Inferred {
+    pub columns: SchemaRef,
+    arrivals: Option<Arrivals>,
+}
+
+/// What a flow has stored of its earlier runs.
+#[derive(Clone, Copy)]
+pub(crate) struct Memory<'a> {
+    pub table: &'a Table,
+    pub flow: &'a FlowProgress,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Arrivals {
+    pub files: Vec<SourceFile>,
+    /// Of `files`, and of files that were only touched, so that they are not hashed again.
+    pub records: Records,
+}
+
+impl FileInput {
+    pub fn new(
+        project_root: &Path,
+        path: &str,
+        options: &[(String, String)],
+        time_zone: &str,
+    ) -> Result<Self> {
+        let source = FileSource::new(project_root, path, options, time_zone)
+            .map_err(|error| Fault::from(error).with_kind(FaultKind::Invalid))?;
+        let mut options: Vec<_> = options
+            .iter()
+            .map(|(key, value)| (key.to_lowercase(), value.clone()))
+            .collect();
+        options.sort();
+        let (path, project_root) = (path.to_owned(), project_root.to_owned());
+        Ok(Self {
+            source,
+            path,
+            options,
+            project_root,
+            listing: OnceCell::new(),
+            inferred: None,
+        })
+    }
+
+    pub async fn listing(&self) -> Result<&Listing> {
+        let source = self.source.clone();
+        self.listing
+            .get_or_try_init(|| blocking(move || Ok(source.list()?)))
+            .await
+    }
+
+    /// What progress knows the source by: its root, from the project's folder if it is named so.
+    pub async fn root_key(&self) -> Result<String> {
+        let root = &self.listing().await?.root;
+        let parts = root
+            .strip_prefix(&self.project_root)
+            .unwrap_or(root)
+            .components();
+        Ok(
+            PathBuf::from_iter(parts.filter(|part| *part != Component::CurDir))
+                .to_string_lossy()
+                .into_owned(),
+        )
+    }
+
+    /// Changes whenever the files do.
+    pub async fn digest(&self) -> Result<String> {
+        let mut hasher = XxHash3_128::new();
+        for file in &self.listing().await?.files {
+            hasher.write(file.path.as_bytes());
+            hasher.write(&file.stamp.to_le_bytes());
+        }
+        Ok(format!("{:032x}", hasher.finish_128()))
+    }
+
+    /// The files that the flow has not read. Fails if one that it has read has changed.
+    pub async fn arrivals(&self, memory: Option<Memory<'_>>) -> Result<Arrivals> {
+        if let Some(arrivals) = self
+            .inferred
+            .as_ref()
+            .and_then(|inferred| inferred.arrivals.clone())
+        {
+            return Ok(arrivals);
+        }
+        let (listing, key) = (self.listing().await?, self.root_key().await?);
+        let known =
+            match memory.and_then(|memory| Some((memory.flow.ledgers.get(&key)?, memory.table))) {
+                Some((ledger, table)) => ledger.records(table).await?,
+                None => Records::new(),
+            };
+        let is_untouched = |file: &&SourceFile| {
+            known
+                .get(&file.path)
+                .is_some_and(|record| record.stamp == file.stamp)
+        };
+        let touched: Vec<_> = listing
+            .files
+            .iter()
+            .filter(|file| !is_untouched(file))
+            .cloned()
+            .collect();
+        let records = hash_files(&listing.root, &touched).await?;
+        let mut files = Vec::new();
+        for file in touched {
+            match known.get(&file.path) {
+                Some(record) if record.hash == records[&file.path].hash => {}
+                Some(_) if !self.source.allows_overwrites() => {
+                    return Err(changed_file(&Path::new(&key).join(file.path)));
+                }
+                _ => files.push(file),
+            }
+        }
+        Ok(Arrivals { files, records })
+    }
+
+    /// A stream keeps the columns that it has found so far, and looks only at new files. A batch
+    /// read looks at them all, unless they are just the ones that it looked at last time.
+    pub async fn infer(
+        &mut self,
+        streaming: bool,
+        memory: Option<Memory<'_>>,
+    ) -> Result<SchemaRef> {
+        let known = memory.and_then(|memory| {
+            decode_columns(memory.flow.columns.get(&self.columns_key(streaming))?)
+        });
+        let arrivals = if streaming {
+            Some(self.arrivals(memory).await?)
+        } else {
+            None
+        };
+        let listing = self.listing().await?;
+        let is_as_before = match &arrivals {
+            Some(arrivals) => arrivals.files.is_empty(),
+            None => {
+                let digest = memory.and_then(|memory| memory.flow.listings.get(&self.read_key()));
+                listing.files.is_empty() || digest == Some(&self.digest().await?)
+            }
+        };
+        let columns = match known {
+            Some(known) if is_as_before && !streaming => Some(Arc::new(known)),
+            known => {
+                // A stream that had a declared schema until now has no columns on record.
+                let new_files = arrivals
+                    .as_ref()
+                    .filter(|_| known.is_some())
+                    .map(|arrivals| &arrivals.files);
+                let files = new_files.unwrap_or(&listing.files).clone();
+                let (source, root, known) = (
+                    self.source.clone(),
+                    listing.root.clone(),
+                    known.filter(|_| streaming),
+                );
+                blocking(move || Ok(source.infer_schema(&root, &files, known.as_ref())?)).await?
+            }
+        };
+        let columns = columns
+            .or_else(|| self.source.hinted_schema())
+            .ok_or_else(|| {
+                let diagnostic = Diagnostic::new(format!(
+                    "`{}` has no file yet to tell its columns",
+                    self.path
+                ));
+                Fault::new(
+                    FaultKind::Waiting,
+                    diagnostic.hint("declare them with `schema => '…'` or `schemaHints => '…'`"),
+                )
+            })?;
+        self.inferred = Some(Inferred {
+            columns: columns.clone(),
+            arrivals,
+        });
+        Ok(columns)
+    }
+
+    /// A stream's columns outlast a change of its options, as its table's do.
+    pub fn columns_key(&self, streaming: bool) -> String {
+        if streaming {
+            self.path.clone()
+        } else {
+            self.read_key()
+        }
+    }
+
+    /// Tells two reads of one path apart when their options differ.
+    pub fn read_key(&self) -> String {
+        format!(
+            "{} {:08x}",
+            self.path,
+            XxHash3_128::oneshot(format!("{:?}", self.options).as_bytes()) as u32
+        )
+    }
+}
+
+fn changed_file(path: &Path) -> Fault {
+    Fault::data(
+        Diagnostic::new(format!(
+            "{} has changed since the stream read it",
+            path.display()
+        ))
+        .hint(
+            "put the file back as it was; or build the table again with --full-refresh; \
+         or set `allowOverwrites => true` to append all its rows once more",
+        ),
+    )
+}
+
+pub(crate) async fn hash_files(root: &Path, files: &[SourceFile]) -> Result<Records> {
+    let share = files
+        .len()
+        .div_ceil(std::thread::available_parallelism().map_or(1, usize::from))
+        .max(1);
+    let hash_all = |files: &[SourceFile]| {
+        let (root, files) = (root.to_owned(), files.to_vec());
+        let record = move |file: SourceFile| {
+            let hash = format!("{:032x}", content_hash(&root, &file)?);
+            Ok((
+                file.path,
+                FileRecord {
+                    size: file.size,
+                    hash,
+                    stamp: file.stamp,
+                },
+            ))
+        };
+        blocking(move || files.into_iter().map(record).collect::<Result<Vec<_>>>())
+    };
+    Ok(try_join_all(files.chunks(share).map(hash_all))
+        .await?
+        .into_iter()
+        .flatten()
+        .collect())
+}
+
+pub(super) fn encode_columns(columns: &Schema) -> String {
+    let encoded = IpcDataGenerator::default().schema_to_bytes_with_dictionary_tracker(
+        columns,
+        &mut DictionaryTracker::new(false),
+        &Default::default(),
+    );
+    BASE64_STANDARD.encode(encoded.ipc_message)
+}
+
+fn decode_columns(text: &str) -> Option<Schema> {
+    try_schema_from_flatbuffer_bytes(&BASE64_STANDARD.decode(text).ok()?).ok()
+}

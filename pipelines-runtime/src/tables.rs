@@ -1,0 +1,158 @@
+//! The warehouse's tables by their names in any letter case, each with its progress.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use pipelines_core::DatasetName;
+use pipelines_lakehouse::{Table, Warehouse};
+use tokio::sync::OnceCell;
+
+use crate::error::{FaultKind, Result};
+use crate::progress::Progress;
+use crate::transaction::QUARANTINE;
+
+/// The table properties that say what a table is to its pipeline.
+pub(crate) mod property {
+    pub const OWNER: &str = "pipelines.pipeline";
+    pub const KIND: &str = "pipelines.kind";
+    pub const PRIVATE: &str = "pipelines.private";
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Stored {
+    pub name: DatasetName,
+    pub table: Table,
+    pub progress: Arc<Progress>,
+}
+
+impl Stored {
+    /// The pipeline that created the table, if one did.
+    pub fn owner(&self) -> Option<&str> {
+        self.table.property(property::OWNER)
+    }
+}
+
+pub(crate) struct Tables {
+    pub warehouse: Warehouse,
+    folders: OnceCell<HashSet<DatasetName>>,
+    loaded: Mutex<HashMap<DatasetName, Stored>>,
+}
+
+impl Tables {
+    pub fn new(warehouse: Warehouse) -> Self {
+        Self {
+            warehouse,
+            folders: OnceCell::new(),
+            loaded: Mutex::default(),
+        }
+    }
+
+    /// The names of the warehouse's folders, as they are spelt there. Some may hold no table.
+    pub async fn folders(&self) -> Result<&HashSet<DatasetName>> {
+        let list = || async {
+            let folders = self.warehouse.list().await?.into_iter();
+            Result::<_>::Ok(
+                folders
+                    .map(|(schema, table)| DatasetName::table_in(schema, table))
+                    .collect(),
+            )
+        };
+        self.folders.get_or_try_init(list).await
+    }
+
+    fn loaded(&self) -> MutexGuard<'_, HashMap<DatasetName, Stored>> {
+        self.loaded
+            .lock()
+            .unwrap_or_else(|poisoned| poisoned.into_inner())
+    }
+
+    /// The table as it was last loaded or committed here. It may not exist.
+    pub async fn get(&self, name: &DatasetName) -> Result<Stored> {
+        let known = self.loaded().get(name).cloned();
+        match known {
+            Some(stored) => Ok(stored),
+            None => self.reload(name).await,
+        }
+    }
+
+    /// As [`Self::get`], but with any commit that another run has made since.
+    pub async fn newest(&self, name: &DatasetName) -> Result<Stored> {
+        if let Some(owner) = self.quarantine_owner(name).await? {
+            return Ok(Stored {
+                name: name.clone(),
+                table: self.companion(&owner, QUARANTINE).await?,
+                progress: owner.progress,
+            });
+        }
+        self.newest_plain(name).await
+    }
+
+    async fn newest_plain(&self, name: &DatasetName) -> Result<Stored> {
+        let stored = self.get(name).await?;
+        if stored.table.is_outdated().await? {
+            self.reload(name).await
+        } else {
+            Ok(stored)
+        }
+    }
+
+    async fn load(&self, name: &DatasetName) -> Result<Table> {
+        let folder = self.folders().await?.get(name).unwrap_or(name);
+        Ok(self
+            .warehouse
+            .load(folder.schema().unwrap_or_default(), folder.table())
+            .await?)
+    }
+
+    pub async fn reload(&self, name: &DatasetName) -> Result<Stored> {
+        let table = self.load(name).await?;
+        let progress = Progress::read(&table, name).await?;
+        Ok(self.remember(Stored {
+            name: name.clone(),
+            table,
+            progress: progress.into(),
+        }))
+    }
+
+    /// The table whose quarantine `name` is, if it is one.
+    pub async fn quarantine_owner(&self, name: &DatasetName) -> Result<Option<Stored>> {
+        let Some(owner) = name.quarantine_owner() else {
+            return Ok(None);
+        };
+        Ok(Some(self.newest_plain(&owner).await?)
+            .filter(|owner| owner.progress.companions.contains_key(QUARANTINE)))
+    }
+
+    /// A companion as its owner's commit has decided it, published or not. It may not exist.
+    pub async fn companion(&self, owner: &Stored, name: &str) -> Result<Table> {
+        let table = match name {
+            QUARANTINE => self.load(&owner.name.quarantine()).await?,
+            hidden => owner.table.hidden_table(hidden).await?,
+        };
+        Ok(match owner.progress.companions.get(name) {
+            Some(staged) => table.with_staged(staged).await?,
+            None => table,
+        })
+    }
+
+    /// Every table of the warehouse that can be read here, in the order of their names.
+    pub async fn all(&self) -> Result<Vec<Stored>> {
+        let mut names: HashSet<_> = self.folders().await?.clone();
+        names.extend(self.loaded().keys().cloned());
+        let mut tables = Vec::new();
+        for name in names {
+            match self.get(&name).await {
+                Ok(stored) => tables.extend(Some(stored).filter(|stored| stored.table.exists())),
+                Err(fault) if fault.kind == FaultKind::Passing => return Err(fault),
+                Err(_) => {}
+            }
+        }
+        tables.sort_by_cached_key(|stored| stored.name.key());
+        Ok(tables)
+    }
+
+    pub fn remember(&self, stored: Stored) -> Stored {
+        self.loaded().insert(stored.name.clone(), stored.clone());
+        stored
+    }
+}

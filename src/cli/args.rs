@@ -1,0 +1,170 @@
+//! The commands and their flags.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use pipelines_core::RefreshRequest;
+
+/// Declarative data pipelines in Rust and SQL, written to Iceberg tables.
+#[derive(Parser)]
+#[command(name = "pipelines", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// The spec file [default: pipeline.yml in this folder or above it]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub spec: Option<PathBuf>,
+    /// Overrides a value of the spec's `configuration`
+    #[arg(long, global = true, value_name = "KEY=VALUE", value_parser = key_and_value)]
+    pub conf: Vec<(String, String)>,
+    /// The Cargo profile to build a Rust project in [default: this binary's own]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub profile: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Creates a project that runs as it is
+    Init {
+        /// The name of the pipeline, and of its new folder
+        #[arg(long)]
+        name: String,
+        /// Makes it a Rust crate
+        #[arg(long)]
+        rust: bool,
+    },
+    /// Brings the pipeline's tables up to date
+    Run {
+        #[command(flatten)]
+        run: RunArgs,
+        /// Lets a full refresh go ahead though its sources no longer hold all that was read
+        #[arg(long)]
+        allow_data_loss: bool,
+    },
+    /// Reports every error in the definitions, and writes nothing
+    DryRun(RunArgs),
+    /// Says what `run` would do to each table, and why
+    Plan {
+        #[command(flatten)]
+        run: RunArgs,
+        /// As for `run`
+        #[arg(long)]
+        allow_data_loss: bool,
+    },
+    /// Prints the datasets and what each one reads
+    Graph {
+        #[arg(long, value_enum, default_value_t = GraphFormat::Text)]
+        format: GraphFormat,
+    },
+    /// Runs a read-only SQL query on the stored tables
+    Query {
+        #[arg(allow_hyphen_values = true)]
+        sql: String,
+        #[arg(long, value_enum, default_value_t = RowFormat::Table)]
+        format: RowFormat,
+    },
+    /// Computes each view again from the inputs that it last read, and shows any rows that differ
+    Verify {
+        /// Prints the result as one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// Lists a table's snapshots
+    History {
+        table: String,
+        /// Prints the result as one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// Takes a table back to an earlier snapshot [default: the one before its rows last changed]
+    Restore {
+        table: String,
+        /// The snapshot's id, as `history` lists it
+        #[arg(long, value_name = "ID")]
+        version: Option<i64>,
+        /// The snapshot that was current at this time
+        #[arg(long, value_name = "TIME", conflicts_with = "version")]
+        timestamp: Option<String>,
+    },
+    /// Joins small files, expires snapshots and removes the files that none needs
+    Maintain {
+        /// [default: every table of the pipeline]
+        table: Option<String>,
+        /// Expires snapshots of this age, such as 7d or 12h [default: the table's setting, or 7d]
+        #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
+        older_than: Option<Duration>,
+        /// Keeps this many snapshots whatever their age [default: the table's setting, or 10]
+        #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..))]
+        retain_last: Option<u16>,
+        /// Prints the result as one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// Removes a table, with its files and history
+    Drop {
+        table: String,
+        /// Drops it even if it is protected, or a streaming table that is still defined
+        #[arg(long)]
+        allow_data_loss: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    /// The project's folder
+    #[arg(conflicts_with = "spec")]
+    pub folder: Option<PathBuf>,
+    /// Refreshes only these tables
+    #[arg(long, value_name = "TABLES", value_delimiter = ',')]
+    refresh: Vec<String>,
+    /// Builds these tables again from their sources, with the tables that stream from them
+    #[arg(long, value_name = "TABLES", value_delimiter = ',')]
+    full_refresh: Vec<String>,
+    /// Builds every table again, but for those whose `pipelines.reset.allowed` is false
+    #[arg(long, conflicts_with_all = ["refresh", "full_refresh"])]
+    full_refresh_all: bool,
+    /// Prints the result as one JSON object
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl RunArgs {
+    pub fn request(&self) -> RefreshRequest {
+        RefreshRequest {
+            refresh: self.refresh.clone(),
+            full_refresh: self.full_refresh.clone(),
+            full_refresh_all: self.full_refresh_all,
+        }
+    }
+}
+
+impl Command {
+    pub fn run_args(&self) -> Option<&RunArgs> {
+        match self {
+            Self::Run { run, .. } | Self::Plan { run, .. } | Self::DryRun(run) => Some(run),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum GraphFormat {
+    Text,
+    Mermaid,
+    Dot,
+    Json,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum RowFormat {
+    Table,
+    Csv,
+    /// One object on each line
+    Json,
+}
+
+fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    Ok((key.trim().to_owned(), value.to_owned()))
+}

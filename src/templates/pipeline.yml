@@ -1,0 +1,4 @@
+name: "{{name}}"
+storage: warehouse
+configuration:
+  landing: landing/orders
