@@ -51,7 +51,7 @@ pub(crate) async fn settle(project: &Project, owner: &Stored) -> Result<()> {
                 .insert(name.clone(), companion.stage_relocation().await?);
         }
     }
-    if transaction.has_changes() {
+    if transaction.progress != *owner.progress {
         transaction.commit(project).await?;
         return conflict;
     }

@@ -9,10 +9,8 @@ use iceberg::spec::DataFile;
 use serde::{Deserialize, Serialize};
 
 use crate::scan::POSITION_BITS;
+use crate::write::FileSettings;
 use crate::{LiveFile, Result, Table, TableChange, WrittenFile, position_deletes};
-
-/// Writing a file of this size again costs about as much as writing a delete file for it.
-const SMALL_FILE_BYTES: u64 = 128 << 10;
 
 /// The addresses of rows in a scan, as runs.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -67,6 +65,7 @@ impl DeletedRows {
 impl TableChange {
     /// `scanned` are the files of the scan that gave the addresses. Returns how many rows went.
     pub async fn delete_rows(&mut self, scanned: &[LiveFile], rows: DeletedRows) -> Result<u64> {
+        let small = self.table.small_file_bytes()?;
         let (mut rewritten, mut marked, mut count) = (Vec::new(), Vec::new(), 0);
         for (index, also_deleted) in rows.by_file() {
             let file = LiveFile {
@@ -75,7 +74,7 @@ impl TableChange {
             };
             count += scanned[index].rows() - file.rows();
             let is_mostly_gone = file.rows() * 2 <= file.entry.record_count();
-            if file.size() < SMALL_FILE_BYTES || is_mostly_gone {
+            if file.size() < small || is_mostly_gone {
                 rewritten.push(file)
             } else {
                 marked.push(file)
@@ -129,13 +128,19 @@ async fn mark_deleted(table: Table, file: LiveFile) -> Result<(i32, DataFile)> {
 }
 
 impl Table {
+    /// Writing a file of this size again costs about as much as writing a delete file for it.
+    fn small_file_bytes(&self) -> Result<u64> {
+        Ok(FileSettings::of(self.metadata.properties())?.target_bytes / 1024)
+    }
+
     /// Writes the rows of `files` again, in their order, on as many cores as they are worth.
     pub(crate) async fn rewrite(&self, files: Vec<LiveFile>) -> Result<Vec<WrittenFile>> {
         let (target, mut groups) = (self.write_target()?, Vec::<Vec<LiveFile>>::new());
+        let small = self.small_file_bytes()?;
         for file in files {
             match groups.last_mut() {
                 // Joining two sorted files would leave one that is not.
-                Some(group) if self.sort_columns().is_empty() && file.size() < SMALL_FILE_BYTES => {
+                Some(group) if self.sort_columns().is_empty() && file.size() < small => {
                     group.push(file)
                 }
                 _ => groups.push(vec![file]),
