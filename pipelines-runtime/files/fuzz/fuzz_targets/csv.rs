@@ -26,8 +26,14 @@ libfuzzer_sys::fuzz_target!(|input: (u8, u8, &str)| {
         && whole.iter().all(|(record, _)| record.flaw.is_none())
     {
         let mut reader = csv::ReaderBuilder::new();
-        reader.has_headers(false).flexible(true).delimiter(*separator).quoting(dialect.quote.is_some());
-        let reference = reader.from_reader(text.as_bytes()).into_deserialize::<Vec<String>>();
+        reader
+            .has_headers(false)
+            .flexible(true)
+            .delimiter(*separator)
+            .quoting(dialect.quote.is_some());
+        let reference = reader
+            .from_reader(text.as_bytes())
+            .into_deserialize::<Vec<String>>();
         let is_filled = |cells: &Vec<String>| *cells != [""];
         let ours = whole.into_iter().map(|(_, cells)| cells).filter(is_filled);
         assert!(ours.eq(reference.map(Result::unwrap).filter(is_filled)));

@@ -22,8 +22,14 @@ libfuzzer_sys::fuzz_target!(|input: (u8, &str)| {
     cursor.peek();
     let is_json = outcome.is_ok() && cursor.rest().is_empty();
     // `serde_json` has no NaN, a lower limit of nesting, and a reserved key.
-    if !["NaN", "Infinity", "$serde"].iter().any(|word| text.contains(word)) && text.matches(['[', '{']).count() < 128 {
-        let ours = is_json.then(|| value(&mut Cursor { text, at: 0 })).flatten();
+    if !["NaN", "Infinity", "$serde"]
+        .iter()
+        .any(|word| text.contains(word))
+        && text.matches(['[', '{']).count() < 128
+    {
+        let ours = is_json
+            .then(|| value(&mut Cursor { text, at: 0 }))
+            .flatten();
         assert_eq!(ours, serde_json::from_str(text).ok());
     }
 });

@@ -29,7 +29,9 @@ impl TextBuilder {
     /// Adds `text[start..end]`. A short value is cut from one 16-byte load of the text around it.
     #[inline(always)]
     pub fn push(&mut self, text: &str, start: usize, end: usize) {
-        let value = text[start..end].as_bytes();
+        // Slicing the `str` checks that the value is whole characters, which `finish` relies on.
+        let value: &str = &text[start..end];
+        let value = value.as_bytes();
         let view = if value.len() > INLINE {
             let offset = self.data.len() as u32;
             self.data.extend_from_slice(value);
