@@ -2,7 +2,9 @@
 
 use sqlparser::ast::Expr;
 use sqlparser::dialect::Dialect;
+use sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS};
 use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::Token;
 
 use super::{infix, prefix};
 
@@ -46,6 +48,13 @@ impl Dialect for SparkDialect {
 
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
         infix::precedence(parser).map(Ok)
+    }
+
+    /// Spark reserves no word here, and a comma or FROM shows that this one starts no clause.
+    fn is_column_alias(&self, keyword: &Keyword, parser: &mut Parser) -> bool {
+        let ends_item =
+            parser.peek_token_ref().token == Token::Comma || parser.peek_keyword(Keyword::FROM);
+        ends_item || !RESERVED_FOR_COLUMN_ALIAS.contains(keyword)
     }
 
     enable!(

@@ -25,6 +25,14 @@ pub(super) fn rewrite(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
             (in_from, at_relation, at_query) = (true, false, false);
             continue;
         }
+        if at_query
+            && rewriter.keyword(0) == Keyword::TABLE
+            && matches!(rewriter.peek(1), Token::Word(_))
+        {
+            rewriter.input.pop_front();
+            rewriter.select_all_from();
+            (in_from, at_relation) = (true, true);
+        }
         if at_relation {
             rewriter.named_relation();
         }
@@ -135,6 +143,18 @@ impl Rewriter {
         }
     }
 
+    fn select_all_from(&mut self) {
+        let tokens = [
+            Token::make_keyword("SELECT"),
+            Token::Mul,
+            Token::make_keyword("FROM"),
+        ];
+        for token in tokens {
+            self.insert(0, token);
+            self.copy(1);
+        }
+    }
+
     fn at_inline_table(&self) -> bool {
         let starts_row = match self.peek(1) {
             Token::LParen | Token::Number(..) | Token::SingleQuotedString(_) => true,
@@ -153,12 +173,7 @@ impl Rewriter {
     /// Only there can an alias or a PIVOT follow.
     fn inline_table(&mut self, whole_query: bool) {
         if whole_query {
-            let select = [Token::make_keyword("SELECT"), Token::Mul];
-            for (at, token) in select.into_iter().enumerate() {
-                self.insert(at, token);
-            }
-            self.insert(2, Token::make_keyword("FROM"));
-            self.copy(3);
+            self.select_all_from();
         }
         self.insert(0, Token::LParen);
         self.copy(2);

@@ -2,7 +2,8 @@
 
 use std::str::Chars;
 
-use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+use sqlparser::keywords::Keyword;
+use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Word};
 
 use super::{SparkDialect, SyntaxError};
 
@@ -59,6 +60,24 @@ fn decode(token: Token) -> Token {
         Token::Word(mut word) if word.quote_style.is_some() => {
             word.value = word.value.replace("``", "`");
             Token::Word(word)
+        }
+        // These start clauses in other dialects, and are plain names in Spark.
+        Token::Word(word)
+            if matches!(
+                word.keyword,
+                Keyword::TOP
+                    | Keyword::SAMPLE
+                    | Keyword::FORMAT
+                    | Keyword::SETTINGS
+                    | Keyword::START
+                    | Keyword::GLOBAL
+                    | Keyword::OUTPUT
+            ) =>
+        {
+            Token::Word(Word {
+                keyword: Keyword::NoKeyword,
+                ..word
+            })
         }
         token => token,
     }

@@ -1,7 +1,7 @@
 //! Moves the aggregates and window functions inside expressions into plan nodes of their own.
 
 use datafusion::common::Result;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident};
 
 /// Takes the outermost parts that `wanted` picks out of `exprs`, leaving columns in their place.
@@ -34,10 +34,16 @@ pub(crate) fn replace(
     expr: &mut Expr,
     mut substitute: impl FnMut(&Expr) -> Option<Expr>,
 ) -> Result<()> {
-    use datafusion::common::tree_node::TreeNodeRecursion::Jump;
+    try_replace(expr, |part| Ok(substitute(part)))
+}
+
+pub(crate) fn try_replace(
+    expr: &mut Expr,
+    mut substitute: impl FnMut(&Expr) -> Result<Option<Expr>>,
+) -> Result<()> {
     let swap = |part: Expr| {
-        Ok(substitute(&part).map_or(Transformed::no(part), |new| {
-            Transformed::new(new, true, Jump)
+        Ok(substitute(&part)?.map_or(Transformed::no(part), |new| {
+            Transformed::new(new, true, TreeNodeRecursion::Jump)
         }))
     };
     *expr = std::mem::take(expr).transform_down(swap)?.data;

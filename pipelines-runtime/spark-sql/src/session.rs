@@ -10,7 +10,7 @@ use datafusion::prelude::SessionConfig;
 
 use crate::builtins::{self, generators};
 use crate::kernel::PREFIX;
-use crate::planner::LAMBDA_FUNCTIONS;
+use crate::planner::{LAMBDA_FUNCTIONS, TIME_WINDOW};
 use crate::rules;
 use crate::text::Zone;
 
@@ -88,9 +88,10 @@ pub fn is_builtin(function_name: &str) -> bool {
 pub fn function_names() -> Vec<&'static str> {
     let all = builtins::names()
         .chain(generators::NAMES)
-        .chain(LAMBDA_FUNCTIONS);
+        .chain(LAMBDA_FUNCTIONS)
+        .chain([TIME_WINDOW]);
     let mut names: Vec<_> = all
-        .filter(|name| name.starts_with(char::is_alphabetic))
+        .filter(|name| name.chars().all(|ch| ch.is_alphanumeric() || ch == '_'))
         .collect();
     names.sort_unstable();
     names.dedup();

@@ -93,6 +93,19 @@ impl Value {
         Self::boolean(self.expr.clone().is_not_null())
     }
 
+    /// Next to a decimal, an integer literal counts only the digits that it has.
+    pub fn literal_digits(&self) -> Option<i32> {
+        let literal = self
+            .expr
+            .as_literal()
+            .filter(|literal| !literal.is_null())?;
+        matches!(
+            self.data_type,
+            DataType::Int16 | DataType::Int32 | DataType::Int64
+        )
+        .then(|| literal.to_string().trim_start_matches('-').len() as i32)
+    }
+
     pub fn aggregates(&self) -> bool {
         crate::lift::has(&self.expr, crate::lift::is_aggregate)
     }
@@ -139,6 +152,16 @@ pub(crate) fn unify(place: &str, values: Vec<Value>) -> Result<Vec<Value>> {
     (values.into_iter())
         .map(|value| Ok(value.cast(&common)?.with_units(units)))
         .collect()
+}
+
+/// The same, where Spark does not read a string as another type.
+pub(crate) fn unify_strictly(place: &str, values: Vec<Value>) -> Result<Vec<Value>> {
+    coercion::common(
+        place,
+        values.iter().map(|value| &value.data_type),
+        coercion::strictly_wider,
+    )?;
+    unify(place, values)
 }
 
 /// Stands for the column at `index` in an expression given to [`evaluate`].

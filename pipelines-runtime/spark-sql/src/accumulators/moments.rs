@@ -20,7 +20,9 @@ pub(crate) struct Moments {
     pub mean_x: f64,
     pub mean_y: f64,
     pub xx: f64,
-    pub yy: f64,
+    /// The same as `xx`, and its counterpart, as Spark sums them for a correlation.
+    pub cx: f64,
+    pub cy: f64,
     pub xy: f64,
     pub xxx: f64,
     pub xxxx: f64,
@@ -38,12 +40,13 @@ impl Moments {
             .as_primitive::<Float64Type>()
             .values()[..]
         {
-            [count, mean_x, mean_y, xx, yy, xy, xxx, xxxx] => Self {
+            [count, mean_x, mean_y, xx, cx, cy, xy, xxx, xxxx] => Self {
                 count,
                 mean_x,
                 mean_y,
                 xx,
-                yy,
+                cx,
+                cy,
                 xy,
                 xxx,
                 xxxx,
@@ -59,7 +62,8 @@ impl Moments {
         self.mean_x += sx;
         self.mean_y += sy;
         self.xx += dx * (dx - sx);
-        self.yy += dy * (dy - sy);
+        self.cx += dx * (x - self.mean_x);
+        self.cy += dy * (y - self.mean_y);
         self.xy += dx * (y - self.mean_y);
         self.xxx = self.xxx - 3.0 * sx * self.xx + dx * (dx * dx - sx * sx);
         self.xxxx = self.xxxx - 4.0 * sx * self.xxx - 6.0 * (sx * sx) * self.xx
@@ -84,7 +88,8 @@ impl Moments {
             + sx * sx * dx * n1 * n2 * (n1 - n2)
             + 3.0 * sx * (n1 * other.xx - n2 * self.xx);
         self.xx = self.xx + other.xx + dx * sx * n1 * n2;
-        self.yy = self.yy + other.yy + dy * sy * n1 * n2;
+        self.cx = self.cx + other.cx + dx * sx * n1 * n2;
+        self.cy = self.cy + other.cy + dy * sy * n1 * n2;
         self.xy = self.xy + other.xy + dx * sy * n1 * n2;
         self.mean_x += sx * n2;
         self.mean_y += sy * n2;
@@ -116,12 +121,13 @@ impl Accumulator for Moments {
             mean_x,
             mean_y,
             xx,
-            yy,
+            cx,
+            cy,
             xy,
             xxx,
             xxxx,
         } = *self;
-        let values = [count, mean_x, mean_y, xx, yy, xy, xxx, xxxx].map(ScalarValue::from);
+        let values = [count, mean_x, mean_y, xx, cx, cy, xy, xxx, xxxx].map(ScalarValue::from);
         Ok(ScalarValue::List(ScalarValue::new_list_nullable(
             &values,
             &DataType::Float64,

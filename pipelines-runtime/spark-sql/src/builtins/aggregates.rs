@@ -180,12 +180,30 @@ fn extreme(mut c: Call) -> Result<Value> {
         );
         return Ok(float.rows_as(returns, move |r| f64::from_bits(flip(r.int(0)) as u64)));
     }
-    c.aggregate(
+    let slides = c
+        .clauses
+        .over
+        .as_ref()
+        .is_some_and(|over| !over.frame.start_bound.is_unbounded());
+    let count = c.sibling("count", c.args.clone())?;
+    let extreme = c.aggregate(
         if greatest {
             min_max::max_udaf()
         } else {
             min_max::min_udaf()
         },
         returns,
+    )?;
+    if !slides {
+        return Ok(extreme);
+    }
+    // DataFusion's sliding extreme keeps its last result for a frame of NULLs alone.
+    call(
+        "if",
+        [
+            call(">", [count, Value::literal(0)])?,
+            extreme,
+            Value::null(),
+        ],
     )
 }

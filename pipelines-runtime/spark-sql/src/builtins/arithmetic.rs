@@ -5,7 +5,6 @@ use std::ops::{Add, Mul, Rem, Sub};
 use arrow::datatypes::DataType::{self, *};
 use arrow::datatypes::i256;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, exec_err};
-use datafusion::logical_expr::Expr;
 
 use super::{Call, Definition, date_arithmetic, def};
 use crate::cast::display::quoted;
@@ -88,7 +87,7 @@ fn binary(mut c: Call) -> Result<Value> {
     let common = match wider(&c.type_of(0), &c.type_of(1)) {
         Some(Null) if operator == Operator::Quotient => Int64,
         Some(Null) => Float64,
-        Some(Utf8View) if operator == Operator::Divide => Float64,
+        Some(Utf8View) if c.args.iter().any(|arg| arg.data_type == Null) => Float64,
         Some(common) if common.is_numeric() => common,
         _ => return c.mismatch(),
     };
@@ -110,16 +109,14 @@ fn binary(mut c: Call) -> Result<Value> {
 }
 
 fn on_decimals(mut c: Call, operator: Operator, common: &DataType) -> Result<Value> {
-    let [(p1, s1), (p2, s2)] = [0, 1].map(|index| match &c.args[index].expr {
-        // An integer literal counts only the digits that it has.
-        Expr::Literal(value, _)
-            if value.data_type().is_integer() && value.data_type() != Int8 && !value.is_null() =>
-        {
-            (value.to_string().trim_start_matches('-').len() as i32, 0)
-        }
-        _ => digits(&c.type_of(index))
+    let [(p1, s1), (p2, s2)] = [0, 1].map(|index| {
+        let literal = c.args[index]
+            .literal_digits()
+            .map(|precision| (precision, 0));
+        literal
+            .or(digits(&c.type_of(index)))
             .or(digits(common))
-            .unwrap_or_default(),
+            .unwrap_or_default()
     });
     for index in 0..2 {
         if c.type_of(index) == Null {

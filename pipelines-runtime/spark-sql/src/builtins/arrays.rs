@@ -12,7 +12,7 @@ use super::elements::{Pick, Pool, checked_count, choose, gather, inspect, picks}
 use super::{Call, Definition, call, def, maps, structs};
 use crate::kernel::{Row, kernel};
 use crate::nested::{compact, element_places, new_list, new_struct, with_elements};
-use crate::types::coercion::{common, wider};
+use crate::types::coercion::{common, strictly_wider, wider};
 use crate::types::{STRING, array_of, children, fields_of};
 use crate::value::{Value, unify};
 
@@ -32,6 +32,7 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     def("size|cardinality|array_size", "any", |c| {
         match c.type_of(0) {
             List(_) | Map(..) => c.rows(|r| r.range(0).len() as i32),
+            Null => c.arg(0).cast(&Int32),
             _ => c.mismatch(),
         }
     }),
@@ -208,15 +209,15 @@ fn align(c: &mut Call, arrays: usize) -> Result<DataType> {
             }
         })
         .collect_vec();
-    if types.contains(&STRING)
-        && types
-            .iter()
-            .any(|element| !matches!(element, Utf8View | Null))
-        && c.name != "concat"
-    {
-        return c.mismatch();
-    }
-    let element = common(&format!("`{}`", c.name), &types, wider)?;
+    let element = common(
+        &format!("`{}`", c.name),
+        &types,
+        if c.name == "concat" {
+            wider
+        } else {
+            strictly_wider
+        },
+    )?;
     for index in 0..c.args.len() {
         c.cast_arg(
             index,

@@ -198,7 +198,9 @@ impl Call {
                     self.name
                 );
             }
-            let slides = over.frame.start_bound.is_unbounded()
+            // DataFusion may run a window backwards to save a sort, which would reverse an array.
+            let keeps_order = function.name() != "array_agg";
+            let slides = keeps_order && over.frame.start_bound.is_unbounded()
                 || matches!(function.name(), "count" | "min" | "max");
             let function = if slides {
                 function

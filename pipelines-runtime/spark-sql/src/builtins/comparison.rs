@@ -10,7 +10,7 @@ use super::{Call, Definition, call, def};
 use crate::kernel::kernel;
 use crate::types::coercion::{common, comparable};
 use crate::types::{contains, type_name};
-use crate::value::{Value, unify};
+use crate::value::{Value, unify_strictly};
 
 pub(super) const FUNCTIONS: &[Definition] = &[
     def("= != < <= > >= <=>|equal_null", "any any", compare),
@@ -42,18 +42,13 @@ pub(super) const FUNCTIONS: &[Definition] = &[
             .reduce(|a, b| binary_expr(a, operator, b));
         Ok(both.map_or_else(Value::null, Value::boolean))
     }),
-    def("not", "boolean", |c| Ok(Value::boolean(!c.arg(0).expr))),
+    def("not", "boolean", |c| {
+        Ok(Value::boolean(Expr::Not(Box::new(c.arg(0).expr))))
+    }),
     def("isnull", "any", |c| Ok(c.args[0].is_null())),
     def("isnotnull", "any", |c| Ok(c.args[0].is_not_null())),
     def("greatest least", "any any any*", |mut c| {
-        if c.args.iter().any(|arg| arg.data_type == Utf8View)
-            && c.args
-                .iter()
-                .any(|arg| !matches!(arg.data_type, Utf8View | Null))
-        {
-            return c.mismatch();
-        }
-        c.args = unify(c.name, c.args)?;
+        c.args = unify_strictly(c.name, c.args)?;
         let (greatest, element) = (c.name == "greatest", c.type_of(0));
         Ok(choose(
             c.kernel().seeing_nulls().infallible(),
@@ -73,7 +68,18 @@ fn compare(c: Call) -> Result<Value> {
         ">=" => Operator::GtEq,
         _ => Operator::IsNotDistinctFrom,
     };
-    let mut sides = align(&format!("`{}`", c.name), c.args)?;
+    let has_decimal = c
+        .args
+        .iter()
+        .any(|arg| matches!(arg.data_type, Decimal128(..)));
+    let narrowed =
+        c.args
+            .into_iter()
+            .map(|arg| match arg.literal_digits().filter(|_| has_decimal) {
+                Some(precision) => arg.cast(&crate::types::decimal(precision, 0)),
+                None => Ok(arg),
+            });
+    let mut sides = align(&format!("`{}`", c.name), narrowed.try_collect()?)?;
     if sides[0].data_type == Null {
         sides = sides
             .into_iter()

@@ -49,6 +49,46 @@ pub(super) const FUNCTIONS: &[Definition] = &[
             _ => r.local(2).saturating_sub(r.local(1)) / size,
         })
     }),
+    // `time ± make_interval(…)`, with the sign as its second argument.
+    def(
+        "add-interval",
+        "any int int=0 int=0 int=0 int=0 int=0 int=0 number=0",
+        |c| {
+            let [
+                time,
+                sign,
+                years,
+                months,
+                weeks,
+                days,
+                hours,
+                minutes,
+                seconds,
+            ] = std::array::from_fn(|index| c.arg(index));
+            let operator = if sign == Value::literal(1) { "+" } else { "-" };
+            let days = call("+", [call("*", [weeks, Value::literal(7)])?, days])?;
+            let parts = [
+                call("make_ym_interval", [years, months])?,
+                days.cast_to_interval("cast", Units::DAY)?,
+            ];
+            let moved = parts
+                .into_iter()
+                .try_fold(time, |time, part| call(operator, [time, part]))?;
+            let rest = call(
+                "make_dt_interval",
+                [Value::literal(0), hours, minutes, seconds],
+            )?;
+            let returns = moved.data_type.clone();
+            c.with_args([moved, rest, sign])
+                .rows_as(returns.clone(), move |r| match returns {
+                    Date32 if r.int(1) != 0 => datafusion::common::exec_err!(
+                        "hours, minutes and seconds cannot be added to a DATE"
+                    ),
+                    _ => add(r, 0, Step::Clock, r.int(1).saturating_mul(r.int(2)))
+                        .map(|moved| if returns == Date32 { r.int(0) } else { moved }),
+                })
+        },
+    ),
     def("make_ym_interval", "int=0 int=0", |c| {
         let months = c.rows_as(YEAR_MONTH, |r| {
             i32::try_from(r.int(0) * 12 + r.int(1)).map_err(|_| overflow())
@@ -75,6 +115,8 @@ pub(super) enum Step {
     Months,
     /// Microseconds, of which whole days follow the calendar, and the rest the clock.
     Time,
+    /// Microseconds that really pass, whatever the clocks do.
+    Clock,
 }
 
 pub(super) fn overflow() -> DataFusionError {
@@ -88,11 +130,11 @@ fn unit(c: &Call) -> Result<(Step, i64)> {
         "month" => (Step::Months, 1),
         "week" => (Step::Time, 7 * DAY),
         "day" | "dayofyear" => (Step::Time, DAY),
-        "hour" => (Step::Time, HOUR),
-        "minute" => (Step::Time, MINUTE),
-        "second" => (Step::Time, SECOND),
-        "millisecond" => (Step::Time, 1000),
-        "microsecond" => (Step::Time, 1),
+        "hour" => (Step::Clock, HOUR),
+        "minute" => (Step::Clock, MINUTE),
+        "second" => (Step::Clock, SECOND),
+        "millisecond" => (Step::Clock, 1000),
+        "microsecond" => (Step::Clock, 1),
         other => {
             return plan_err!(
                 "`{other}` is not a unit of time\nhint: write it in the singular, as in DAY"
@@ -106,6 +148,7 @@ pub(super) fn add(r: Row, arg: usize, step: Step, amount: i64) -> Result<i64> {
     let (local, zone) = (r.local(arg), r.zone_of(arg));
     let moved = match step {
         Step::Months => add_months(local, amount).map(|local| zone.instant(local)),
+        Step::Clock => r.int(arg).checked_add(amount),
         Step::Time if amount.unsigned_abs() < DAY as u64 && *r.array(arg).data_type() != Date32 => {
             r.int(arg).checked_add(amount)
         }
@@ -175,7 +218,7 @@ pub(super) fn operate(mut c: Call, operator: Operator) -> Result<Value> {
     let rank = |index| match c.type_of(index) {
         Date32 | Timestamp(..) => 0,
         Utf8View if operator == Add => 1,
-        Duration(_) | Interval(_) => 2,
+        DAY_TIME | YEAR_MONTH => 2,
         _ => 3,
     };
     if matches!(operator, Add | Multiply) && rank(0) > rank(1) {
@@ -183,9 +226,10 @@ pub(super) fn operate(mut c: Call, operator: Operator) -> Result<Value> {
     }
     let sign = if operator == Subtract { -1 } else { 1 };
     match (operator, c.type_of(0), c.type_of(1)) {
-        (Add | Subtract, Date32, Int8 | Int16 | Int32) | (Add, Date32, Null) => {
+        (Add | Subtract, Date32, Int8 | Int16 | Int32) => {
             call(if sign < 0 { "date_sub" } else { "date_add" }, c.args)
         }
+        (Add, Date32 | Timestamp(..), Null) => Value::null().cast(&timestamp()),
         (Add | Subtract, Utf8View, DAY_TIME) => {
             c.cast_arg(0, &timestamp())?;
             operate(c, operator)?.cast(&Utf8View)

@@ -101,6 +101,9 @@ fn date_part(c: Call) -> Result<Value> {
     };
     if is_interval(&c.type_of(1)) {
         let (length, count, returns) = match (name, c.type_of(1)) {
+            _ if c.args[1].units.is_some_and(|units| !units.has(name)) => {
+                return plan_err!("this interval has no `{written}`");
+            }
             ("year", Interval(_)) => (12, i64::MAX, Int32),
             ("month", Interval(_)) => (1, 12, Int8),
             ("day", Duration(_)) => (DAY, i64::MAX, Int32),

@@ -38,8 +38,13 @@ pub(super) const FUNCTIONS: &[Definition] = &[
             if c.args.len() == 1 {
                 c.args.push(Value::literal(USUAL_PATTERN));
             }
-            let instant = read(c.clone(), timestamp())?;
-            c.with_args([instant]).rows(|r| r.int(0).div_euclid(SECOND))
+            let to = if c.type_of(0) == TIMESTAMP_NTZ {
+                TIMESTAMP_NTZ
+            } else {
+                timestamp()
+            };
+            let instant = read(c.clone(), to)?;
+            c.with_args([instant]).rows(|r| r.int(0) / SECOND)
         },
     ),
     def("date_format", "timestamp string", |c| {
@@ -48,6 +53,10 @@ pub(super) const FUNCTIONS: &[Definition] = &[
             pattern.write(&mut text, r.int(0), r.zone());
             Ok(text)
         })
+    }),
+    def("to_char|to_varchar", "any string", |c| match c.type_of(0) {
+        Date32 | Timestamp(..) => call("date_format", c.args),
+        _ => c.mismatch(),
     }),
     def("from_unixtime", "bigint string?", |c| {
         let pattern = c

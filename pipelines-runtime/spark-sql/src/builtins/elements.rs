@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, NullBufferBuilder, new_empty_array, new_null_array};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Float32Type, Float64Type};
 use arrow::row::{RowConverter, Rows, SortField};
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
 
@@ -70,7 +70,7 @@ impl Pool {
             (self
                 .sources
                 .iter()
-                .map(|source| converter.convert_columns(std::slice::from_ref(source)).ok()))
+                .map(|source| converter.convert_columns(&[with_one_zero(source)]).ok()))
             .collect()
         });
         let keys = keys.as_ref().ok_or_else(|| {
@@ -96,6 +96,18 @@ impl Pool {
     fn take(&self, picks: &[Pick]) -> Result<ArrayRef> {
         let sources: Vec<_> = self.sources.iter().map(AsRef::as_ref).collect();
         Ok(arrow::compute::interleave(&sources, picks)?)
+    }
+}
+
+/// To Spark, -0.0 equals 0.0.
+fn with_one_zero(array: &ArrayRef) -> ArrayRef {
+    match (
+        array.as_primitive_opt::<Float64Type>(),
+        array.as_primitive_opt::<Float32Type>(),
+    ) {
+        (Some(doubles), _) => Arc::new(doubles.unary::<_, Float64Type>(|value| value + 0.0)),
+        (_, Some(floats)) => Arc::new(floats.unary::<_, Float32Type>(|value| value + 0.0)),
+        _ => Arc::clone(array),
     }
 }
 

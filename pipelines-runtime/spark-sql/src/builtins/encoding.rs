@@ -1,14 +1,14 @@
-//! Hashes, encodings and URLs.
+//! Hashes and encodings.
 
 use arrow::datatypes::DataType::*;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use datafusion::common::{Result, exec_datafusion_err, plan_err};
 use datafusion::functions::{crypto, string::uuid};
-use datafusion_spark::function::{hash, math, string, url};
+use datafusion_spark::function::{hash, math, string};
 use itertools::Itertools;
 
-use super::{Call, Definition, def};
+use super::{Call, Definition, call, def};
 use crate::types::{STRING, contains};
 use crate::value::Value;
 
@@ -75,7 +75,7 @@ pub(super) const FUNCTIONS: &[Definition] = &[
         _ => {
             let (pairs, otherwise) = c.args[1..].as_chunks::<2>();
             let branch = |[key, result]: &[Value; 2]| {
-                Ok((super::call("<=>", [c.arg(0), key.clone()])?, result.clone()))
+                Ok((call("<=>", [c.arg(0), key.clone()])?, result.clone()))
             };
             let branches = pairs.iter().map(branch).collect::<Result<_>>()?;
             super::conditional::case(
@@ -87,14 +87,30 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     def("is_valid_utf8", "text", |c| {
         c.library(string::is_valid_utf8(), Boolean)
     }),
-    def("url_encode", "string", |c| {
-        c.library(url::url_encode(), STRING)
-    }),
-    def("url_decode", "string", |c| {
-        c.library(url::url_decode(), STRING)
-    }),
-    def("try_url_decode", "string", |c| {
-        c.library(url::try_url_decode(), STRING)
+    def("to_binary", "string string=hex", |c| {
+        match c.constant_text(1)?.to_lowercase().as_str() {
+            "utf-8" | "utf8" => c.arg(0).cast(&Binary),
+            "hex" => {
+                let invalid = call(
+                    "raise_error",
+                    [call(
+                        "concat",
+                        [c.arg(0), Value::literal(" is not hexadecimal")],
+                    )?],
+                )?;
+                call(
+                    "nvl2",
+                    [
+                        c.arg(0),
+                        call("coalesce", [call("unhex", [c.arg(0)])?, invalid])?,
+                        Value::null(),
+                    ],
+                )
+            }
+            _ => plan_err!(
+                "`to_binary` supports only 'hex' and 'utf-8'\nhint: use unbase64 for base64"
+            ),
+        }
     }),
 ];
 

@@ -84,6 +84,7 @@ fn respell(pattern: &str, end: &str) -> String {
                 flags.push_str(&set);
             }
             '.' if !flags.contains('s') => out.push_str(&format!("[^{LINE_END}]")),
+            '^' if flags.contains('m') => out.push_str(r"^(?!\z)"),
             '$' if flags.contains('m') => {
                 out.push_str(&format!(r"(?=[{LINE_END}]|\z)(?!(?<=\r)\n)"))
             }

@@ -47,7 +47,9 @@ pub(super) const FUNCTIONS: &[Definition] = &[
 pub(super) fn member(json: Value, key: Value) -> Value {
     kernel("json_member", vec![json, key]).rows(|r| {
         with_root(r.text(0), |root| {
-            select(root, &[Step::Key(r.text(1).to_owned())])
+            let wanted =
+                |(key, value): &(String, &RawValue)| key == r.text(1) && value.get() != "null";
+            select(members(root)?.into_iter().rfind(wanted)?.1, &[])
         })
     })
 }

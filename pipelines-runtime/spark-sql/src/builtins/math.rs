@@ -13,7 +13,7 @@ use crate::value::{Value, unify};
 
 pub(super) const FUNCTIONS: &[Definition] = &[
     def(
-        "sqrt cbrt exp expm1 sin cos tan cot sec csc asin acos atan sinh cosh tanh degrees radians rint sign|signum",
+        "sqrt cbrt exp expm1 sin cos tan cot sec csc asin acos atan sinh cosh tanh asinh acosh atanh degrees radians rint sign|signum",
         "double",
         unary,
     ),
@@ -68,7 +68,7 @@ pub(super) const FUNCTIONS: &[Definition] = &[
             "`rand` with a seed is not supported, as its values depend on how Spark splits the rows"
         ),
     }),
-    def("& bitor ^", "integer integer", |c| {
+    def("& bit-or ^", "integer integer", |c| {
         let operator = match c.name {
             "&" => Operator::BitwiseAnd,
             "^" => Operator::BitwiseXor,
@@ -116,18 +116,21 @@ fn unary(c: Call) -> Result<Value> {
         "cbrt" => libm::cbrt,
         "exp" => libm::exp,
         "expm1" => libm::expm1,
-        "sin" => f64::sin,
-        "cos" => f64::cos,
+        "sin" => libm::sin,
+        "cos" => libm::cos,
         "tan" => f64::tan,
-        "cot" => |x| 1.0 / x.tan(),
-        "sec" => |x| 1.0 / x.cos(),
-        "csc" => |x| 1.0 / x.sin(),
+        "cot" => |x| 1.0 / libm::tan(x),
+        "sec" => |x| 1.0 / libm::cos(x),
+        "csc" => |x| 1.0 / libm::sin(x),
         "asin" => libm::asin,
         "acos" => libm::acos,
         "atan" => libm::atan,
         "sinh" => libm::sinh,
         "cosh" => libm::cosh,
         "tanh" => libm::tanh,
+        "asinh" => libm::asinh,
+        "acosh" => libm::acosh,
+        "atanh" => libm::atanh,
         "degrees" => f64::to_degrees,
         "radians" => f64::to_radians,
         "rint" => f64::round_ties_even,

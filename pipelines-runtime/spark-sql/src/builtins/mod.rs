@@ -23,6 +23,7 @@ mod maps;
 mod math;
 mod murmur3;
 mod patterns;
+mod printf;
 mod rounding;
 mod sequence;
 mod signature;
@@ -30,6 +31,8 @@ mod statistics;
 mod strings;
 pub(crate) mod structs;
 mod to_json;
+mod to_number;
+mod urls;
 mod windows;
 
 use std::collections::HashMap;
@@ -89,6 +92,9 @@ const FAMILIES: &[(Kind, &[Definition])] = &[
     (Kind::Scalar, strings::FUNCTIONS),
     (Kind::Scalar, structs::FUNCTIONS),
     (Kind::Scalar, to_json::FUNCTIONS),
+    (Kind::Scalar, printf::FUNCTIONS),
+    (Kind::Scalar, to_number::FUNCTIONS),
+    (Kind::Scalar, urls::FUNCTIONS),
     (Kind::Aggregate, aggregates::FUNCTIONS),
     (Kind::Aggregate, collected::FUNCTIONS),
     (Kind::Aggregate, statistics::FUNCTIONS),

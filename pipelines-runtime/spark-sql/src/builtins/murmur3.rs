@@ -2,12 +2,22 @@
 
 use arrow::datatypes::DataType::*;
 
-use super::{Definition, def};
+use super::{Definition, def, structs};
 use crate::kernel::Row;
 
 const SEED: u32 = 42;
 
-pub(super) const FUNCTIONS: &[Definition] = &[def("hash", "any any*", |c| {
+pub(super) const FUNCTIONS: &[Definition] = &[def("hash", "any any*", |mut c| {
+    // A struct's fields are hashed as if they were arguments.
+    while let Some(place) = c
+        .args
+        .iter()
+        .position(|arg| matches!(arg.data_type, Struct(_)))
+    {
+        let fields = structs::fields(&c.args[place])?;
+        c.args
+            .splice(place..=place, fields.into_iter().map(|(_, field)| field));
+    }
     if c.args.iter().any(|arg| arg.data_type.is_nested()) {
         return c.mismatch();
     }

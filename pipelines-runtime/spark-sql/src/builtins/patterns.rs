@@ -55,9 +55,19 @@ pub(super) const FUNCTIONS: &[Definition] = &[
             }))
         })
     }),
-    def("regexp_replace", "string string string", |c| {
+    def("regexp_replace", "string string string int=1", |c| {
         with_regex(c, |r, regex| {
             let (text, mut out, mut copied) = (r.text(0), String::new(), 0);
+            let from = match r.int(3) {
+                ..1 => return exec_err!("`regexp_replace` counts places from 1"),
+                1 => 0,
+                place if let Some((offset, _)) = text.char_indices().nth(place as usize - 1) => {
+                    offset
+                }
+                _ => return Ok(text.to_owned()),
+            };
+            let (before, text) = text.split_at(from);
+            out.push_str(before);
             for found in matches(regex, text) {
                 let found = found?;
                 let range = found.get(0).map_or(0..0, |whole| whole.range());

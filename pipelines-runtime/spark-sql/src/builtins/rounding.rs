@@ -2,7 +2,7 @@
 
 use arrow::datatypes::DataType::*;
 use arrow::datatypes::i256;
-use datafusion::common::{Result, exec_datafusion_err};
+use datafusion::common::{Result, exec_datafusion_err, plan_err};
 use itertools::Itertools;
 
 use super::{Call, Definition, def};
@@ -22,7 +22,27 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     def("ceil|ceiling", "number int?", |c| {
         to_whole(c, Rounding::Ceiling, f64::ceil)
     }),
-    def("format_number", "number integer", |c| {
+    def("format_number", "number any", |mut c| {
+        if c.type_of(1) == Utf8View {
+            let pattern = c.constant_text(1)?;
+            let fraction = pattern
+                .strip_prefix("#,##0")
+                .or(pattern.strip_prefix("###,##0"))
+                .or(pattern.strip_prefix("#,###,##0"));
+            c.args[1] = match fraction
+                .map(|fraction| fraction.strip_prefix('.').unwrap_or(fraction))
+            {
+                Some(zeros) if zeros.bytes().all(|digit| digit == b'0') => {
+                    Value::literal(zeros.len() as i32)
+                }
+                _ => {
+                    return plan_err!(
+                        "`format_number` takes a number of decimal places, or a pattern like '#,##0.00'"
+                    );
+                }
+            };
+        }
+        c.args = super::signature::apply(c.name, "number int", c.args)?;
         let (is_float, scale) = (c.type_of(0).is_floating(), scale_of(&c.type_of(0)));
         c.rows(move |r| {
             let places = usize::try_from(r.int(1)).ok()?.min(340);
@@ -51,7 +71,7 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     }),
 ];
 
-fn with_separators(number: &str) -> String {
+pub(super) fn with_separators(number: &str) -> String {
     let (sign, digits) = number.split_at(usize::from(number.starts_with('-')));
     let (whole, fraction) = digits.split_at(digits.find('.').unwrap_or(digits.len()));
     let groups = whole
@@ -64,7 +84,10 @@ fn with_separators(number: &str) -> String {
 
 fn to_whole(mut c: Call, rounding: Rounding, on_float: fn(f64) -> f64) -> Result<Value> {
     match (c.type_of(0), c.args.len()) {
-        (Float32 | Float64, 1) => return c.rows(move |r| on_float(r.float(0)) as i64),
+        (Float32 | Float64, 1) => {
+            let whole = c.kernel().rows(move |r| on_float(r.float(0)));
+            return whole.cast(&Int64);
+        }
         (Decimal128(_, 0), 1) => return Ok(c.arg(0)),
         (Decimal128(..), 1) => c.args.push(Value::literal(0)),
         (_, 1) => return c.arg(0).cast(&Int64),
@@ -79,10 +102,12 @@ fn to_whole(mut c: Call, rounding: Rounding, on_float: fn(f64) -> f64) -> Result
 
 fn round(c: Call, rounding: Rounding) -> Result<Value> {
     let from = c.type_of(0);
-    if c.args[1].constant()?.is_some_and(|places| places.is_null()) {
-        return Value::null().cast(&from);
-    }
-    let places = c.constant_int(1)?.clamp(-400, 400);
+    let is_null = c.args[1].constant()?.is_some_and(|places| places.is_null());
+    let places = if is_null {
+        0
+    } else {
+        c.constant_int(1)?.clamp(-400, 400)
+    };
     let Some((precision, scale)) = digits(&from) else {
         return c.rows_as(from, move |r| round_float(r.float(0), places, rounding));
     };

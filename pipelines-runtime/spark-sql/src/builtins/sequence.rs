@@ -11,13 +11,16 @@ use super::{Call, Definition, def};
 use crate::kernel::{Row, retype};
 use crate::nested::new_list;
 use crate::text::calendar::DAY;
-use crate::types::{array_of, is_datetime};
+use crate::types::{YEAR_MONTH, array_of, is_datetime};
 use crate::value::{Value, unify};
 
 pub(super) const FUNCTIONS: &[Definition] = &[def("sequence", "any any any?", sequence)];
 
 fn sequence(mut c: Call) -> Result<Value> {
-    let integers = c.args.iter().all(|arg| arg.data_type.is_integer());
+    let integers = c
+        .args
+        .iter()
+        .all(|arg| arg.data_type.is_integer() || arg.data_type == Null);
     let ends = unify(
         c.name,
         c.args[..if integers { c.args.len() } else { 2 }].to_vec(),
@@ -25,8 +28,8 @@ fn sequence(mut c: Call) -> Result<Value> {
     c.args.splice(..ends.len(), ends);
     let element = c.type_of(0);
     let step = match c.args.get(2).map(|step| &step.data_type) {
-        _ if integers => None,
-        Some(Interval(_)) if is_datetime(&element) => Some(Step::Months),
+        _ if integers && element != Null => None,
+        Some(&YEAR_MONTH) if is_datetime(&element) => Some(Step::Months),
         Some(Duration(_)) | None if is_datetime(&element) => Some(Step::Time),
         _ => return c.mismatch(),
     };

@@ -1,6 +1,6 @@
 //! Variance, correlation and regression, all read off one set of moments.
 
-use datafusion::common::{Result, exec_err};
+use datafusion::common::{Result, plan_err};
 
 use super::{Call, Definition, def};
 use crate::accumulators::{Moments, MomentsFunction};
@@ -16,9 +16,13 @@ pub(super) const FUNCTIONS: &[Definition] = &[
             from_moments(c.with_args(pair))
         },
     ),
-    def("covar_samp covar_pop corr", "double double", from_moments),
     def(
-        "regr_slope regr_intercept regr_r2 regr_sxx regr_syy regr_sxy",
+        "covar_samp covar_pop corr regr_r2 regr_syy regr_sxy",
+        "double double",
+        from_moments,
+    ),
+    def(
+        "regr_slope regr_intercept regr_sxx",
         "double double",
         |mut c| {
             c.args.reverse();
@@ -42,7 +46,7 @@ pub(super) const FUNCTIONS: &[Definition] = &[
 
 fn from_moments(c: Call) -> Result<Value> {
     if c.clauses.distinct {
-        return datafusion::common::plan_err!(
+        return plan_err!(
             "`{}` with DISTINCT is not supported\nhint: take the distinct rows in a subquery",
             c.name
         );
@@ -53,9 +57,9 @@ fn from_moments(c: Call) -> Result<Value> {
         .rows(move |r| statistic(name, &Moments::read(r.array(0), r.position(0)))))
 }
 
-fn statistic(name: &str, m: &Moments) -> Result<Option<f64>> {
+fn statistic(name: &str, m: &Moments) -> Option<f64> {
     let (sample, varies) = (m.count > 1.0, m.xx != 0.0);
-    Ok(match name {
+    match name {
         _ if m.count == 0.0 => None,
         "var_pop" => Some(m.xx / m.count),
         "var_samp" => sample.then(|| m.xx / (m.count - 1.0)),
@@ -65,21 +69,12 @@ fn statistic(name: &str, m: &Moments) -> Result<Option<f64>> {
         "kurtosis" => varies.then(|| m.count * m.xxxx / (m.xx * m.xx) - 3.0),
         "covar_pop" => Some(m.xy / m.count),
         "covar_samp" => sample.then(|| m.xy / (m.count - 1.0)),
-        "corr" if sample && m.xx * m.yy == 0.0 => {
-            return exec_err!("division by zero in `corr`, as one side never varies");
-        }
-        "corr" => sample.then(|| m.xy / (m.xx * m.yy).sqrt()),
+        "corr" => (m.cx * m.cy != 0.0).then(|| m.xy / (m.cx * m.cy).sqrt()),
         "regr_slope" => varies.then(|| m.xy / m.xx),
         "regr_intercept" => varies.then(|| m.mean_y - m.xy / m.xx * m.mean_x),
-        "regr_r2" => varies.then(|| {
-            if m.yy == 0.0 {
-                1.0
-            } else {
-                m.xy * m.xy / (m.xx * m.yy)
-            }
-        }),
-        "regr_sxx" => Some(m.xx),
-        "regr_syy" => Some(m.yy),
+        "regr_r2" if m.cx == 0.0 => (m.cy != 0.0).then_some(1.0),
+        "regr_r2" => statistic("corr", m).map(|corr| corr * corr),
+        "regr_sxx" | "regr_syy" => Some(m.xx),
         _ => Some(m.xy),
-    })
+    }
 }

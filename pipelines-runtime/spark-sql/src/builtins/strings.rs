@@ -25,7 +25,11 @@ pub(super) const FUNCTIONS: &[Definition] = &[
         c.text(|r, out| {
             for word in r.text(0).to_lowercase().split_inclusive(' ') {
                 let mut chars = word.chars();
-                let mut upper = chars.next().into_iter().flat_map(char::to_uppercase);
+                let mut upper = chars
+                    .next()
+                    .into_iter()
+                    .flat_map(char::to_uppercase)
+                    .map(title_form);
                 out.extend(
                     upper
                         .next()
@@ -179,18 +183,6 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     def("luhn_check", "string", |c| {
         c.library(string::luhn_check(), Boolean)
     }),
-    def("format_string|printf", "string any*", |mut c| {
-        for index in 1..c.args.len() {
-            match c.type_of(index) {
-                Decimal128(..) if !c.constant_text(0)?.contains("%s") => {}
-                Null | Decimal128(..) => c.cast_arg(index, &STRING)?,
-                Utf8View | Boolean => {}
-                other if other.is_numeric() => {}
-                _ => return c.mismatch(),
-            }
-        }
-        c.library(string::format_string(), STRING)
-    }),
     def("mask", "string string=X string=x string=n string?", |c| {
         Ok(c.kernel().seeing_nulls().rows(|r| {
             let masked = |ch: char| {
@@ -209,6 +201,12 @@ pub(super) const FUNCTIONS: &[Definition] = &[
         }))
     }),
 ];
+
+/// Four digraphs have a form between upper and lower case.
+fn title_form(upper: char) -> char {
+    let title = matches!(upper, 'Ǆ' | 'Ǉ' | 'Ǌ' | 'Ǳ').then(|| char::from_u32(upper as u32 + 1));
+    title.flatten().unwrap_or(upper)
+}
 
 #[inline]
 fn recase(

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::DataType::*;
-use arrow::datatypes::{Date32Type, TimestampMicrosecondType};
+use arrow::datatypes::{Date32Type, Decimal128Type, TimestampMicrosecondType};
 use base64::Engine;
 use datafusion::common::{Result, ScalarValue, plan_err};
 
@@ -134,6 +134,12 @@ impl Style {
                     zone,
                 );
             }
+            Decimal128(_, scale)
+                if let Some(text) =
+                    tiny_decimal(array.as_primitive::<Decimal128Type>().value(at), *scale) =>
+            {
+                return Ok(out.write_str(&text)?);
+            }
             other => {
                 display::write(&mut text, array, at, zone)?;
                 if !other.is_floating() || text.ends_with(|ch: char| ch.is_ascii_digit()) {
@@ -157,6 +163,18 @@ impl Style {
         out.push(':');
         self.write(out, values, at, zone)
     }
+}
+
+/// Java's BigDecimal writes what is below a millionth with an exponent, as in `0E-10`.
+fn tiny_decimal(unscaled: i128, scale: i8) -> Option<String> {
+    let extra_digits = unscaled.unsigned_abs().checked_ilog10().unwrap_or(0) as i32;
+    let exponent = extra_digits - i32::from(scale);
+    (exponent < -6).then(|| {
+        format!(
+            "{}E{exponent}",
+            crate::decimal::to_text(unscaled, extra_digits)
+        )
+    })
 }
 
 /// Escapes as Jackson does, which differs from `serde_json` in the case of its hexadecimal digits.

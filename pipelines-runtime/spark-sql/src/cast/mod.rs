@@ -33,7 +33,7 @@ impl Value {
         if !exists(&from, to) {
             return plan_err!("{} cannot be cast to {}", type_name(&from), type_name(to));
         }
-        if from == Null {
+        if from == Null && self.expr.as_literal().is_some() {
             return Ok(Value::new(
                 Expr::Literal(ScalarValue::try_new_null(to)?, None),
                 to.clone(),
@@ -43,7 +43,8 @@ impl Value {
             // The optimizer sees through Arrow's own cast, so pruning still works.
             return Ok(Value::new(cast(self.expr, to.clone()), to.clone()));
         }
-        let never_fails = *to == STRING && from != Binary
+        let never_fails = from == Null
+            || *to == STRING && from != Binary
             || to.is_floating() && from != STRING
             || is_datetime(&from) && is_datetime(to);
         let target = type_name(to).to_lowercase().replace(' ', "");

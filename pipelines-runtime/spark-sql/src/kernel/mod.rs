@@ -3,7 +3,7 @@
 mod batch;
 mod output;
 
-use std::hash::{Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
@@ -26,6 +26,8 @@ use crate::value::{Value, merged_units};
 /// Starts the name of every function that this crate puts in a plan.
 pub(crate) const PREFIX: &str = "spark.";
 
+const MAX_NAMED_DEPTH: usize = 8;
+
 type Body = dyn Fn(&Batch) -> Result<ArrayRef> + Send + Sync;
 
 /// Two kernels are equal when their names and types are, and a plan's text shows no more than that.
@@ -41,6 +43,9 @@ pub(crate) struct Kernel {
     /// The session's, once it is known not to be UTC.
     zone: Option<Zone>,
     body: Arc<Body>,
+    /// How many kernels are nested here, and a hash of the arguments that it was made for.
+    depth: usize,
+    origin: u64,
 }
 
 /// A call that lacks only its body.
@@ -188,7 +193,20 @@ impl Builder {
         } else {
             TypeSignature::VariadicAny
         };
+        let depth = 1 + args
+            .iter()
+            .filter_map(Kernel::of)
+            .map(|inner| inner.depth)
+            .max()
+            .unwrap_or(0);
+        let origin = if depth > MAX_NAMED_DEPTH {
+            BuildHasherDefault::<DefaultHasher>::new().hash_one(&args)
+        } else {
+            0
+        };
         let kernel = Kernel {
+            depth,
+            origin,
             name: self.name,
             takes,
             returns: returns.clone(),
@@ -209,6 +227,19 @@ impl ScalarUDFImpl for Kernel {
 
     fn signature(&self) -> &Signature {
         &self.signature
+    }
+
+    /// DataFusion names every part of an expression each time it asks for a type, which would take
+    /// minutes for a long chain.
+    fn schema_name(&self, args: &[Expr]) -> Result<String> {
+        if self.depth > MAX_NAMED_DEPTH {
+            return Ok(format!("{}(#{:x})", self.name, self.origin));
+        }
+        Ok(format!(
+            "{}({})",
+            self.name,
+            itertools::join(args.iter().map(Expr::schema_name), ",")
+        ))
     }
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {

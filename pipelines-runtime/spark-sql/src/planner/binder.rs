@@ -6,6 +6,7 @@ use sqlparser::ast::{
 };
 use sqlparser::tokenizer::Span;
 
+use super::calls::{arguments_of, calls};
 use super::names::own_name;
 use super::table::{Named, Table};
 use super::{Planner, literals};
@@ -29,8 +30,6 @@ pub(super) struct Binder<'p, 'a> {
     /// The parameters of the enclosing lambdas.
     pub variables: Vec<Named>,
     pub windows: &'p [NamedWindowDefinition],
-    /// Whether the result goes straight into a Filter node, where DataFusion takes EXISTS.
-    pub in_filter: bool,
     /// The last name or literal that was read, which errors point to.
     pub place: Span,
 }
@@ -44,7 +43,7 @@ impl<'a> Planner<'a> {
             aliases_first: false,
             variables: Vec::new(),
             windows: &[],
-            in_filter: false,
+
             place: Span::empty(),
         }
     }
@@ -87,31 +86,8 @@ impl Binder<'_, '_> {
         Ok(value)
     }
 
-    /// Binds the condition of WHERE or HAVING, where only whether it is true matters.
-    pub fn bind_filter(&mut self, place: &str, written: ast::Expr) -> Result<Value> {
-        self.in_filter = true;
-        match written {
-            ast::Expr::Nested(inner) => self.bind_filter(place, *inner),
-            ast::Expr::BinaryOp {
-                left,
-                op: BinaryOperator::And,
-                right,
-            } => call(
-                "and",
-                [
-                    self.bind_filter(place, *left)?,
-                    self.bind_filter(place, *right)?,
-                ],
-            ),
-            ast::Expr::InSubquery {
-                expr,
-                subquery,
-                negated,
-            } => self
-                .filter_in_subquery(*expr, *subquery, negated)
-                .at(self.place),
-            other => condition(place, self.bind(other)?).at(self.place),
-        }
+    pub fn bind_condition(&mut self, place: &str, written: ast::Expr) -> Result<Value> {
+        condition(place, self.bind(written)?).at(self.place)
     }
 
     fn bind_unchecked(&mut self, written: ast::Expr) -> Result<Value> {
@@ -176,9 +152,28 @@ impl Binder<'_, '_> {
                 pattern,
                 ..
             } => negated_if(negated, call("rlike", self.bind_all([*expr, *pattern])?)?),
+            BinaryOp {
+                left,
+                op: op @ (BinaryOperator::Plus | BinaryOperator::Minus),
+                right,
+            } if calls(&right, "make_interval") => {
+                let sign =
+                    crate::value::Value::literal(if op == BinaryOperator::Plus { 1 } else { -1 });
+                let parts = self
+                    .arguments(arguments_of(*right))?
+                    .into_iter()
+                    .map(|(_, value)| value);
+                call(
+                    "add-interval",
+                    [self.bind(*left)?, sign]
+                        .into_iter()
+                        .chain(parts)
+                        .collect::<Vec<_>>(),
+                )
+            }
             Function(function) => self.function(function),
             Subquery(query) => self.scalar_subquery(*query),
-            Exists { subquery, negated } => self.exists_subquery(*subquery, negated),
+            Exists { subquery, negated } => negated_if(negated, self.exists_subquery(*subquery)?),
             InSubquery {
                 expr,
                 subquery,

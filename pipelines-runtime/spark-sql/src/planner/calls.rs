@@ -85,9 +85,8 @@ impl Binder<'_, '_> {
         }
         // An aggregate reads the rows, so a column comes before an alias of the same name.
         let aggregates = kind == Kind::Aggregate && function.over.is_none();
-        let outside = (self.aliases_first, self.in_filter);
-        (self.aliases_first, self.in_filter) =
-            (outside.0 && !aggregates, outside.1 && kind == Kind::Scalar);
+        let outside = self.aliases_first;
+        self.aliases_first &= !aggregates;
         let arguments = self.arguments(written)?;
         match name {
             "struct" => return Ok(structs::of(arguments)),
@@ -114,14 +113,20 @@ impl Binder<'_, '_> {
                 .map(|(_, value)| FunctionArg::Unnamed(operands.push(value).into())),
         );
         let frame = self.bind_clauses(&mut function, &mut operands)?;
-        (self.aliases_first, self.in_filter) = outside;
+        self.aliases_first = outside;
         let nested = |part: &Expr| is_window(part) || aggregates && is_aggregate(part);
         if kind != Kind::Scalar && operands.0.iter().any(|operand| has(&operand.expr, nested)) {
             return plan_err!(
                 "`{name}` cannot have another aggregate or window function inside it\nhint: compute the inner one in a subquery"
             );
         }
-        function.name = Ident::new(name).into();
+        // SqlToRel keeps `first_value` and `last_value` for window functions of its own.
+        function.name = Ident::new(if matches!(name, "first_value" | "last_value") {
+            name.trim_end_matches("_value")
+        } else {
+            name
+        })
+        .into();
         let mut node = operands.plan(state, ast::Expr::Function(function))?;
         if let (Expr::WindowFunction(window), Some(frame)) = (&mut node, frame) {
             frame.regularize_order_bys(&mut window.params.order_by)?;
@@ -354,6 +359,9 @@ fn unknown_function(name: &str, registered: Vec<String>) -> Result<Value> {
         return plan_err!("`{name}` needs a lambda, such as x -> x + 1");
     }
     let hint = match name {
+        "make_interval" => {
+            "\nhint: it can only be added to or taken from a date or a timestamp".to_owned()
+        }
         "approx_count_distinct" => "\nhint: use count(DISTINCT x)".to_owned(),
         _ => suggestion(
             name,
@@ -363,4 +371,18 @@ fn unknown_function(name: &str, registered: Vec<String>) -> Result<Value> {
         ),
     };
     plan_err!("the function `{name}` is not supported{hint}")
+}
+
+pub(super) fn calls(written: &ast::Expr, name: &str) -> bool {
+    matches!(written, ast::Expr::Function(call) if call.over.is_none() && call.filter.is_none() && same_name(&call.name.to_string(), name))
+}
+
+pub(super) fn arguments_of(call: ast::Expr) -> Vec<FunctionArg> {
+    match call {
+        ast::Expr::Function(ast::Function {
+            args: FunctionArguments::List(list),
+            ..
+        }) => list.args,
+        _ => Vec::new(),
+    }
 }

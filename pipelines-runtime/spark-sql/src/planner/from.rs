@@ -18,6 +18,7 @@ use sqlparser::ast::{
 
 use super::binder::Binder;
 use super::names::name_parts;
+use super::subquery_joins::needs_join;
 use super::table::{Named, Reach, Table, extended};
 use super::{METADATA, Planner};
 use crate::builtins::arrays::element_of;
@@ -25,9 +26,10 @@ use crate::builtins::generators::{self, generator};
 use crate::builtins::structs;
 use crate::error::Locate;
 use crate::kernel::kernel;
+use crate::lift::has;
 use crate::nested::elements_at;
 use crate::types::{fields_of, same_name};
-use crate::value::{Value, unify};
+use crate::value::{Value, unify_strictly};
 use crate::{Relation, Target};
 
 impl Planner<'_> {
@@ -144,11 +146,7 @@ impl Planner<'_> {
                     return plan_err!("the table `{written}` cannot be read here");
                 };
                 cte.uses += 1;
-                if cte.uses > 1
-                    && cte.table.plan.exists(|node| {
-                        Ok(node.expressions().iter().any(|expr| expr.is_volatile()))
-                    })?
-                {
+                if cte.uses > 1 && is_random(&cte.table.plan) {
                     return plan_err!(
                         "`{written}` has random values, which would differ each time it is read\nhint: store it as a materialized view"
                     );
@@ -197,12 +195,19 @@ impl Planner<'_> {
                 return plan_err!("each row of VALUES must have {width} values").at(row.span());
             }
             for (column, expr) in columns.iter_mut().zip(row.content) {
-                column.push(binder.bind_plain("VALUES", expr)?);
+                let value = binder.bind_plain("VALUES", expr)?;
+                if has(&value.expr, needs_join) {
+                    return plan_err!(
+                        "VALUES cannot have a subquery\nhint: use SELECT and UNION ALL"
+                    )
+                    .at(binder.place);
+                }
+                column.push(value);
             }
         }
         let columns: Vec<_> = columns
             .into_iter()
-            .map(|column| unify("VALUES", column))
+            .map(|column| unify_strictly("VALUES", column))
             .try_collect()
             .at(binder.place)?;
         let fields = (columns.iter().enumerate())
@@ -251,18 +256,24 @@ impl Planner<'_> {
         outer: bool,
     ) -> Result<Table> {
         let mut binder = self.binder(&table);
-        let (generated, columns) = binder.generator(name, args, aliases, outer)?;
+        let (mut generated, columns) = binder.generator(name, args, aliases, outer)?;
         binder.check_plain(name, generated.rows.clone())?;
+        let plan = self.attach(table.plan, [&mut generated.rows.expr])?;
         let columns = columns.into_iter().map(|column| Named {
             qualifier: qualifier.clone(),
             ..column
         });
         Ok(Table {
-            plan: generated.unnest(table.plan)?,
+            plan: generated.unnest(plan)?,
             columns: table.columns.into_iter().chain(columns).collect(),
             ..table
         })
     }
+}
+
+pub(super) fn is_random(plan: &LogicalPlan) -> bool {
+    plan.exists(|node| Ok(node.expressions().iter().any(|expr| expr.is_volatile())))
+        .unwrap_or(false)
 }
 
 fn input(relation: &Relation, plan: LogicalPlan) -> (Table, Vec<String>) {

@@ -1,13 +1,14 @@
 //! GROUP BY, with ROLLUP, CUBE and GROUPING SETS.
 
 use datafusion::common::{Result, plan_err};
-use datafusion::logical_expr::{Expr, GroupingSet, LogicalPlan, LogicalPlanBuilder, ident};
+use datafusion::logical_expr::{Expr, GroupingSet, LogicalPlan, LogicalPlanBuilder, ident, lit};
 use itertools::Itertools;
 use sqlparser::ast::{self, GroupByExpr, GroupByWithModifier};
 
 use super::Planner;
 use super::binder::Binder;
 use super::table::{Named, Table, extended};
+use crate::builtins::call;
 use crate::builtins::comparison::{check_comparable, normalized};
 use crate::lift::{has, is_aggregate, is_window, lift, replace};
 use crate::value::Value;
@@ -50,10 +51,9 @@ impl Binder<'_, '_> {
             GroupByExpr::Expressions(parts, modifiers) => (parts, modifiers),
             GroupByExpr::All(modifiers) if modifiers.is_empty() => {
                 let is_key = |item: &&Named| {
-                    item.value.expr.any_column_refs()
-                        && !has(&item.value.expr, |part| {
-                            is_aggregate(part) || is_window(part)
-                        })
+                    !has(&item.value.expr, |part| {
+                        is_aggregate(part) || is_window(part)
+                    })
                 };
                 grouping.keys.extend(
                     items
@@ -154,14 +154,14 @@ impl Binder<'_, '_> {
 }
 
 impl Planner<'_> {
-    /// Groups `table`, and rewrites `exprs` in terms of the result. `later` is a column that they
-    /// may use although it does not exist yet.
+    /// Groups `table`, and rewrites `exprs` in terms of the result. They may use the
+    /// columns in `later`, which do not exist yet.
     pub(super) fn aggregate(
         &mut self,
         table: &Table,
         grouping: Grouping,
         exprs: &mut [&mut Expr],
-        later: Option<&str>,
+        later: &[String],
     ) -> Result<LogicalPlan> {
         let (mut columns, mut computed) = (Vec::new(), Vec::new());
         for key in &grouping.keys {
@@ -182,8 +182,18 @@ impl Planner<'_> {
                 .position(|key| key.expr == *part && part.as_literal().is_none())?;
             Some(columns[place].clone())
         };
+        // Spark gives no row for the empty grouping set when there are no rows at all.
+        let has_total = grouping.sets.iter().flatten().any(Vec::is_empty);
+        let mut row_count = (has_total || columns.is_empty())
+            .then(|| call("count", [Value::literal(1)]))
+            .transpose()?;
+        let wanted = exprs.iter().all(|expr| !has(expr, is_aggregate)) || has_total;
+        let counted = row_count
+            .iter_mut()
+            .filter(|_| wanted)
+            .map(|count| &mut count.expr);
         let mut aggregates = lift(
-            exprs.iter_mut().map(|expr| &mut **expr),
+            exprs.iter_mut().map(|expr| &mut **expr).chain(counted),
             &self.unique("__aggregate"),
             is_aggregate,
         )?;
@@ -226,23 +236,30 @@ impl Planner<'_> {
             }
             None => columns.clone(),
         };
-        if keys.is_empty() && aggregates.is_empty() {
-            aggregates.push(crate::builtins::call("count", [Value::literal(1)])?.expr);
-        }
+        let input = self.attach(
+            table.plan.clone(),
+            computed.iter_mut().chain(&mut aggregates),
+        )?;
         let input = if computed.is_empty() {
-            table.plan.clone()
+            input
         } else {
-            extended(table.plan.clone(), computed)?
+            extended(input, computed)?
         };
-        let plan = LogicalPlanBuilder::from(input)
-            .aggregate(keys, aggregates)?
-            .build()?;
+        let mut plan = LogicalPlanBuilder::from(input).aggregate(keys, aggregates)?;
+        if let Some(count) = row_count.filter(|_| has_total) {
+            plan = plan.filter(count.expr.gt(lit(0_i64)))?;
+        }
+        let plan = plan.build()?;
         for expr in exprs {
+            // A constant is a key only where it stands alone, and not where it is an argument.
+            if let Some(place) = grouping.keys.iter().position(|key| key.expr == **expr) {
+                **expr = columns[place].clone();
+            }
             replace(expr, key_column)?;
             let stray = expr
                 .column_refs()
                 .into_iter()
-                .filter(|column| !plan.schema().has_column(column) && Some(column.name()) != later)
+                .filter(|column| !plan.schema().has_column(column) && !later.contains(&column.name))
                 .min();
             if let Some(stray) = stray {
                 let known = table

@@ -1,18 +1,19 @@
 //! Joins, on a condition, on columns of one name, or lateral.
 
-use datafusion::common::{JoinType, Result, Spans, plan_err};
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Subquery, lit};
+use datafusion::common::{JoinType, Result, plan_err};
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder, lit};
 use itertools::Itertools;
 use sqlparser::ast::{JoinConstraint, JoinOperator, Spanned, TableFactor, TableWithJoins};
 
 use super::Planner;
+use super::correlation::columns_used;
 use super::names::name_parts;
-use super::subqueries::is_correlated;
+use super::subquery_joins::needs_join;
 use super::table::{Named, Reach, Table};
 use crate::builtins::call;
 use crate::builtins::comparison::condition;
 use crate::error::{Locate, suggestion};
-use crate::lift::has;
+use crate::lift::{has, try_replace};
 
 impl Planner<'_> {
     pub(super) fn from(&mut self, written: Vec<TableWithJoins>) -> Result<Table> {
@@ -102,16 +103,8 @@ impl Planner<'_> {
                 sample: None,
             } => {
                 self.outer.push(left.clone());
-                let mut table = self.query(*subquery)?;
+                let table = self.query(*subquery)?;
                 self.outer.pop();
-                if is_correlated(&table.plan) {
-                    let outer_ref_columns = table.plan.all_out_ref_exprs();
-                    table.plan = LogicalPlan::Subquery(Subquery {
-                        subquery: table.plan.into(),
-                        outer_ref_columns,
-                        spans: Spans::new(),
-                    });
-                }
                 self.alias(table, alias, Vec::new())?
             }
             other => self.factor(other)?,
@@ -121,11 +114,18 @@ impl Planner<'_> {
 
     fn combine(
         &mut self,
-        left: Table,
-        right: Table,
+        mut left: Table,
+        mut right: Table,
         kind: JoinType,
         constraint: JoinConstraint,
     ) -> Result<Table> {
+        let mut dependent = self.dependent(&left.plan, &right.plan);
+        let keyed = dependent.push(&right.plan)?;
+        let mut tests = dependent.same_keys(&keyed.keys);
+        right.plan = keyed.plan;
+        if !tests.is_empty() && !matches!(kind, JoinType::Inner | JoinType::Left) {
+            return plan_err!("a LATERAL subquery takes an inner or a left join");
+        }
         let columns = left.columns.iter().chain(&right.columns).cloned().collect();
         let crossed = LogicalPlanBuilder::from(left.plan.clone())
             .cross_join(right.plan.clone())?
@@ -135,8 +135,8 @@ impl Planner<'_> {
             columns,
             order: Vec::new(),
         };
-        let test = match constraint {
-            JoinConstraint::None if kind == JoinType::Inner => return Ok(both),
+        let mut test = match constraint {
+            JoinConstraint::None if kind == JoinType::Inner && tests.is_empty() => return Ok(both),
             JoinConstraint::None => lit(true),
             JoinConstraint::On(written) => {
                 let mut binder = self.binder(&both);
@@ -171,12 +171,35 @@ impl Planner<'_> {
                 )?
             }
         };
-        // DataFusion turns a subquery into a join only in a filter.
-        if kind == JoinType::Inner && has(&test, |part| matches!(part, Expr::ScalarSubquery(_))) {
-            return both.map_plan(|plan| plan.filter(test));
+        if kind == JoinType::Inner && has(&test, needs_join) {
+            both.plan = self.filter(both.plan, tests.into_iter().fold(test, Expr::and))?;
+            return Ok(both);
         }
+        // In an outer join, each subquery goes to the side whose columns it uses.
+        try_replace(&mut test, |part| {
+            let Some(mut part) = needs_join(part).then(|| part.clone()) else {
+                return Ok(None);
+            };
+            let used = columns_used(&part);
+            let uses = |side: &Table| {
+                used.iter()
+                    .any(|column| side.plan.schema().has_column(column))
+            };
+            let side = match (uses(&left), uses(&right)) {
+                (true, true) => {
+                    return plan_err!(
+                        "a subquery in an outer join's ON can use the columns of only one side"
+                    );
+                }
+                (true, false) => &mut left,
+                (false, _) => &mut right,
+            };
+            side.plan = self.attach(side.plan.clone(), [&mut part])?;
+            Ok(Some(part))
+        })?;
+        tests.push(test);
         both.plan = LogicalPlanBuilder::from(left.plan)
-            .join_on(right.plan, kind, [test])?
+            .join_on(right.plan, kind, tests)?
             .build()?;
         let schema = both.plan.schema().clone();
         both.columns.retain(|column| {

@@ -178,7 +178,11 @@ impl Binder<'_, '_> {
         let count = operands.len();
         replace(&mut body.expr, |part| {
             let from_outside = match part {
-                Expr::Column(_) | Expr::OuterReferenceColumn(..) | Expr::ScalarSubquery(_) => true,
+                Expr::Column(_)
+                | Expr::OuterReferenceColumn(..)
+                | Expr::ScalarSubquery(_)
+                | Expr::Exists(_)
+                | Expr::InSubquery(_) => true,
                 Expr::ScalarFunction(call) => {
                     call.func.signature().volatility == Volatility::Stable && call.args.is_empty()
                 }

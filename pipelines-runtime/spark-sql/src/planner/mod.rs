@@ -6,6 +6,7 @@
 
 mod binder;
 mod calls;
+mod correlation;
 mod from;
 mod grouping;
 mod joins;
@@ -15,10 +16,13 @@ mod names;
 mod node;
 mod output;
 mod pivot;
+mod recursion;
 mod select;
 mod set_operations;
 mod subqueries;
+mod subquery_joins;
 mod table;
+mod time_windows;
 
 use std::collections::HashSet;
 
@@ -31,9 +35,10 @@ use sqlparser::ast::{self, LimitClause, SetExpr};
 pub(crate) use lambdas::NAMES as LAMBDA_FUNCTIONS;
 pub(crate) use literals::constant_text;
 pub(crate) use names::{name_parts, sql_text};
+pub(crate) use time_windows::NAME as TIME_WINDOW;
 
 use crate::Relation;
-use crate::error::syntax_error;
+use crate::error::{Locate, syntax_error};
 use crate::kernel::{in_zone, session_zone};
 use table::Table;
 
@@ -82,7 +87,7 @@ impl<'a> Planner<'a> {
     fn unique(&mut self, wish: &str) -> String {
         let mut name = wish.to_owned();
         while !self.used_names.insert(name.clone()) {
-            name = format!("{wish}_{}", self.used_names.len() + name.len());
+            name = format!("{name}_{}_", self.used_names.len());
         }
         name
     }
@@ -97,7 +102,12 @@ impl<'a> Planner<'a> {
                 .into_iter()
                 .map(move |cte| (cte, with.recursive))
         }) {
-            let table = self.cte(*cte.query, &cte.alias, recursive)?;
+            let table = if recursive {
+                self.recursive_cte(*cte.query, &cte.alias)
+                    .at(cte.alias.name.span)?
+            } else {
+                self.query(*cte.query)?.with_column_names(&cte.alias)?
+            };
             self.ctes.push(Cte {
                 name: cte.alias.name.value,
                 table,
@@ -113,15 +123,6 @@ impl<'a> Planner<'a> {
         };
         self.ctes.truncate(outer_ctes);
         self.limit(table, query.limit_clause)
-    }
-
-    fn cte(
-        &mut self,
-        query: ast::Query,
-        alias: &ast::TableAlias,
-        _recursive: bool,
-    ) -> Result<Table> {
-        self.query(query)?.with_column_names(alias)
     }
 
     fn limit(&mut self, table: Table, clause: Option<LimitClause>) -> Result<Table> {

@@ -125,9 +125,14 @@ impl Binder<'_, '_> {
             Some(prefix) => {
                 let qualifier = name_parts(prefix);
                 let own = self.table.columns.iter().filter(|column| {
-                    column.reach != Reach::ByName && column.belongs_to(&qualifier)
+                    matches!(column.reach, Reach::Always | Reach::Qualified)
+                        && column.belongs_to(&qualifier)
                 });
-                let mut own = own.cloned().collect_vec();
+                // The keys of a USING join come first.
+                let mut own = own
+                    .cloned()
+                    .sorted_by_key(|column| column.reach == Reach::Always)
+                    .collect_vec();
                 if own.is_empty() {
                     let value = self
                         .resolve(

@@ -127,7 +127,7 @@ fn meaning(node: Expr, operand: Typer) -> Result<Value> {
                 Operator::IsNotDistinctFrom => ("<=>".to_owned(), false),
                 Operator::IsDistinctFrom => ("<=>".to_owned(), true),
                 Operator::StringConcat => ("concat".to_owned(), false),
-                Operator::BitwiseOr => ("bitor".to_owned(), false),
+                Operator::BitwiseOr => ("bit-or".to_owned(), false),
                 Operator::BitwiseXor => ("^".to_owned(), false),
                 other => (other.to_string().to_lowercase(), false),
             };

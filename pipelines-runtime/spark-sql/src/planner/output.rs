@@ -75,9 +75,7 @@ pub(super) fn finish(
         replace(&mut rest, |part| {
             originals.contains(part).then(Expr::default)
         })?;
-        if rest.any_column_refs()
-            || crate::lift::has(&rest, |part| matches!(part, Expr::ScalarSubquery(_)))
-        {
+        if rest.any_column_refs() {
             if distinct {
                 return plan_err!("with DISTINCT, ORDER BY can use only what is selected");
             }

@@ -113,7 +113,7 @@ impl Planner<'_> {
                 .iter_mut()
                 .map(|item| &mut item.value.expr)
                 .collect_vec(),
-            None,
+            &[],
         )?;
         Table::project(plan, items)
     }

@@ -1,7 +1,9 @@
 //! One SELECT, clause by clause.
 
+use std::mem::take;
+
 use datafusion::common::{Result, plan_err};
-use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
+use datafusion::logical_expr::Expr;
 use sqlparser::ast::{
     self, Distinct, OrderBy, OrderByExpr, OrderByKind, SelectItem, SelectItemQualifiedWildcardKind,
 };
@@ -11,8 +13,7 @@ use super::binder::Binder;
 use super::from::{Generated, generator_call};
 use super::names::output_name;
 use super::output::finish;
-use super::table::{Named, Table};
-use crate::builtins::comparison::condition;
+use super::table::{Named, Reach, Table};
 use crate::error::Locate;
 use crate::lift::{has, is_aggregate, is_window, lift_windows};
 
@@ -26,7 +27,7 @@ impl Planner<'_> {
         self.clauses(select, order_by).at(span)
     }
 
-    fn clauses(&mut self, select: ast::Select, order_by: Option<OrderBy>) -> Result<Table> {
+    fn clauses(&mut self, mut select: ast::Select, order_by: Option<OrderBy>) -> Result<Table> {
         if select.top.is_some()
             || select.into.is_some()
             || matches!(select.distinct, Some(Distinct::On(_)))
@@ -35,16 +36,17 @@ impl Planner<'_> {
                 "TOP, INTO and DISTINCT ON are not Spark SQL\nhint: use LIMIT, or QUALIFY with row_number()"
             );
         }
-        let mut table = self.from(select.from)?;
-        for view in select.lateral_views {
+        let mut table = self.from(take(&mut select.from))?;
+        for view in take(&mut select.lateral_views) {
             table = self.lateral_view(table, view)?;
         }
-        if let Some(written) = select.selection {
+        if let Some(written) = select.selection.take() {
             let mut binder = self.binder(&table);
-            let test = binder.bind_filter("WHERE", written)?;
+            let test = binder.bind_condition("WHERE", written)?;
             let test = binder.check_plain("WHERE", test)?;
-            table = table.map_plan(|plan| plan.filter(test.expr))?;
+            table.plan = self.filter(table.plan, test.expr)?;
         }
+        table = self.time_window(table, &mut select)?;
 
         let mut binder = self.binder(&table);
         binder.windows = &select.named_window;
@@ -61,13 +63,13 @@ impl Planner<'_> {
         binder.aliases_first = true;
         let mut having = select
             .having
-            .map(|written| binder.bind_filter("HAVING", written))
+            .map(|written| binder.bind_condition("HAVING", written))
             .transpose()?;
-        binder.in_filter = false;
+
         binder.aliases_first = !grouping.is_empty();
         let mut qualify = select
             .qualify
-            .map(|written| condition("QUALIFY", binder.bind(written)?))
+            .map(|written| binder.bind_condition("QUALIFY", written))
             .transpose()?;
         let mut order = binder.order(
             order_by.or(partition_order(select.sort_by, select.cluster_by)),
@@ -80,7 +82,17 @@ impl Planner<'_> {
             return plan_err!("HAVING cannot have a window function\nhint: use QUALIFY");
         }
 
-        let generator = generated.as_ref().map(|generated| generated.column.clone());
+        items.extend(
+            table
+                .columns
+                .iter()
+                .filter(|column| column.reach == Reach::Carried)
+                .cloned(),
+        );
+        let later: Vec<_> = generated
+            .iter()
+            .map(|generated| generated.column.clone())
+            .collect();
         let mut exprs: Vec<&mut Expr> = items.iter_mut().map(|item| &mut item.value.expr).collect();
         exprs.extend(order.iter_mut().map(|key| &mut key.expr));
         exprs.extend(qualify.iter_mut().map(|test| &mut test.expr));
@@ -99,16 +111,17 @@ impl Planner<'_> {
                 .map(|expr| &mut **expr)
                 .chain(having.iter_mut().map(|test| &mut test.expr))
                 .collect();
-            plan = self.aggregate(&table, grouping, &mut all, generator.as_deref())?;
+            plan = self.aggregate(&table, grouping, &mut all, &later)?;
         }
         if let Some(test) = having {
-            plan = LogicalPlanBuilder::from(plan).filter(test.expr)?.build()?;
+            plan = self.filter(plan, test.expr)?;
         }
+        plan = self.attach(plan, exprs.iter_mut().map(|expr| &mut **expr))?;
         plan = lift_windows(plan, &mut exprs, &self.unique("__window"))?;
         if let Some(test) = qualify {
-            plan = LogicalPlanBuilder::from(plan).filter(test.expr)?.build()?;
+            plan = self.filter(plan, test.expr)?;
         }
-        if let Some(generated) = generated {
+        for generated in generated {
             plan = generated.unnest(plan)?;
         }
         finish(
@@ -125,14 +138,15 @@ impl Planner<'_> {
             return Ok(table);
         }
         let items: Vec<_> = table.visible().cloned().collect();
-        let order = self.binder(&table).order(order_by, &items)?;
+        let mut order = self.binder(&table).order(order_by, &items)?;
         if order
             .iter()
             .any(|key| has(&key.expr, |part| is_aggregate(part) || is_window(part)))
         {
             return plan_err!("this ORDER BY cannot have an aggregate or a window function");
         }
-        finish(table.plan, items, order, false)
+        let plan = self.attach(table.plan, order.iter_mut().map(|key| &mut key.expr))?;
+        finish(plan, items, order, false)
     }
 }
 
@@ -151,8 +165,8 @@ fn partition_order(mut keys: Vec<OrderByExpr>, cluster_by: Vec<ast::Expr>) -> Op
 
 impl Binder<'_, '_> {
     /// Binds the select list, in which each item can use the aliases before it.
-    fn items(&mut self, written: Vec<SelectItem>) -> Result<(Vec<Named>, Option<Generated>)> {
-        let (mut items, mut generated) = (Vec::new(), None);
+    fn items(&mut self, written: Vec<SelectItem>) -> Result<(Vec<Named>, Vec<Generated>)> {
+        let (mut items, mut generated) = (Vec::new(), Vec::new());
         if written.is_empty() {
             items = self.star(None, &Default::default())?;
         }
@@ -176,11 +190,7 @@ impl Binder<'_, '_> {
             };
             let named = if let Some((name, args)) = generator_call(&expr) {
                 let (generator, columns) = self.generator(&name, args, &aliases, false)?;
-                if generated.replace(generator).is_some() {
-                    return plan_err!(
-                        "a SELECT can have only one function that makes rows\nhint: use LATERAL VIEW for the others"
-                    );
-                }
+                generated.push(generator);
                 columns
             } else if aliases.len() > 1 {
                 return plan_err!("only a function that makes rows can have several aliases")

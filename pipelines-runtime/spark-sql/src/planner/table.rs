@@ -38,6 +38,8 @@ pub(crate) enum Reach {
     Qualified,
     /// `_metadata`, which no `*` gives.
     ByName,
+    /// The step count of a recursive query, which every SELECT hands on unseen.
+    Carried,
 }
 
 impl Named {

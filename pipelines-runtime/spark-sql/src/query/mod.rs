@@ -2,9 +2,9 @@
 
 mod relations;
 
-use datafusion::common::{Result, Span, internal_err};
+use datafusion::common::{Result, Span, internal_err, plan_err};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use pipelines_core::syntax;
 use sqlparser::ast;
 
@@ -75,6 +75,20 @@ impl Query {
             );
         }
         let mut planner = Planner::new(state, self.relations.iter().zip(inputs).collect());
-        planner.query(*self.tree.clone())?.into_output()
+        let plan = planner.query(*self.tree.clone())?.into_output()?;
+        if let Some(stray) = plan
+            .all_out_ref_exprs()
+            .first()
+            .and_then(|outer| match outer {
+                Expr::OuterReferenceColumn(_, column) => Some(column),
+                _ => None,
+            })
+        {
+            return plan_err!(
+                "a subquery uses `{}`, which is neither grouped by nor inside an aggregate",
+                stray.name()
+            );
+        }
+        Ok(plan)
     }
 }

@@ -153,7 +153,11 @@ fn split(node: LogicalPlan) -> Result<LogicalPlan> {
         _ => return Ok(node),
     };
     let mut kept = node.schema().columns();
-    kept.truncate(kept.len() - exprs.len());
+    let names = kept.split_off(kept.len() - exprs.len());
+    let exprs = exprs
+        .into_iter()
+        .zip(names)
+        .map(|(expr, column)| expr.unalias().alias_qualified(column.relation, column.name));
     LogicalPlanBuilder::from(plan)
         .project(kept.into_iter().map(Expr::Column).chain(exprs))?
         .build()

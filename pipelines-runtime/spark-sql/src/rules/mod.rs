@@ -3,6 +3,7 @@
 mod checked_data_frames;
 mod guards;
 mod inner_filters_first;
+mod null_safe_keys;
 
 use std::sync::Arc;
 
@@ -19,6 +20,10 @@ pub(crate) fn optimizer_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
     {
         *rule = Arc::new(inner_filters_first::InnerFiltersFirst(Arc::clone(rule)));
     }
+    let joins = rules
+        .iter()
+        .position(|rule| rule.name() == "extract_equijoin_predicate");
+    rules.insert(joins.unwrap_or(0), Arc::new(null_safe_keys::NullSafeKeys));
     rules.push(Arc::new(guards::Guards));
     rules
 }

@@ -44,6 +44,12 @@ impl Units {
         }
     }
 
+    pub fn has(self, unit: &str) -> bool {
+        UNITS[self.first..=self.last]
+            .iter()
+            .any(|known| known.0 == unit)
+    }
+
     pub fn data_type(self) -> DataType {
         if self.first < 2 { YEAR_MONTH } else { DAY_TIME }
     }

@@ -107,9 +107,30 @@ pub(crate) fn write_float<T: Copy + Display + LowerExp + Into<f64>>(out: &mut St
         let point = if wide.fract() == 0.0 { ".0" } else { "" };
         let _ = write!(out, "{value}{point}");
     } else {
-        let text = format!("{value:e}");
-        out.push_str(&text.replace('e', if text.contains('.') { "E" } else { ".0E" }));
+        let digits = if size_of::<T>() == 4 {
+            f32::MANTISSA_DIGITS
+        } else {
+            f64::MANTISSA_DIGITS
+        };
+        let text = whole_number(wide, digits as i32).unwrap_or_else(|| format!("{value:e}"));
+        let text = if text.contains('.') {
+            text
+        } else {
+            format!("{value:.1e}")
+        };
+        out.push_str(&text.replace('e', "E"));
     }
+}
+
+/// Java 17 writes a whole number below 2^63 with all the digits that its `bits` can vouch for,
+/// which may be more than the shortest form has.
+fn whole_number(value: f64, bits: i32) -> Option<String> {
+    let magnitude =
+        (value.fract() == 0.0 && value.abs() < i64::MAX as f64).then_some(value.abs() as u64)?;
+    let spare_bits = magnitude.ilog2() as i32 - bits - 1;
+    let unit = 10_u64.pow((1_u64 << spare_bits.max(0)).ilog10());
+    let sign = if value < 0.0 { "-" } else { "" };
+    Some(format!("{sign}{:e}", (magnitude + unit / 2) / unit * unit))
 }
 
 pub(crate) fn write_decimal(out: &mut String, unscaled: i128, scale: i8) {

@@ -53,6 +53,12 @@ pub(crate) fn wider(left: &DataType, right: &DataType) -> Option<DataType> {
     })
 }
 
+/// Like [`wider`], but a string meets only a string.
+pub(crate) fn strictly_wider(left: &DataType, right: &DataType) -> Option<DataType> {
+    let mixes = (*left == Utf8View) != (*right == Utf8View) && *left != Null && *right != Null;
+    wider(left, right).filter(|_| !mixes)
+}
+
 /// Like [`wider`], but structs match by position, as they do in a comparison.
 pub(crate) fn comparable(left: &DataType, right: &DataType) -> Option<DataType> {
     wider(left, right).or_else(|| {

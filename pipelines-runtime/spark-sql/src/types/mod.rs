@@ -95,7 +95,7 @@ pub(crate) fn contains(data_type: &DataType, wanted: fn(&DataType) -> bool) -> b
 }
 
 pub(crate) fn is_interval(data_type: &DataType) -> bool {
-    matches!(data_type, DataType::Duration(_) | DataType::Interval(_))
+    matches!(*data_type, DAY_TIME | YEAR_MONTH)
 }
 
 pub(crate) fn is_datetime(data_type: &DataType) -> bool {
@@ -113,6 +113,7 @@ pub(crate) fn canonical(data_type: &DataType) -> DataType {
         UInt32 | UInt64 => Int64,
         Float16 => Float32,
         Decimal32(precision, scale) | Decimal64(precision, scale) => Decimal128(*precision, *scale),
+        Decimal256(precision, scale) => decimal((*precision).into(), (*scale).into()),
         Date64 => Date32,
         Timestamp(_, Some(_)) => timestamp(),
         Timestamp(_, None) => TIMESTAMP_NTZ,

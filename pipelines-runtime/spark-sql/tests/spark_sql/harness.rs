@@ -93,3 +93,20 @@ pub async fn texts(frame: DataFrame) -> Result<Rows> {
     }
     Ok(rows)
 }
+
+/// The rows as lines, with `|` between values.
+pub async fn table(frame: DataFrame) -> String {
+    let line = |row: Vec<Option<String>>| {
+        row.into_iter()
+            .map(|value| value.unwrap_or("NULL".into()))
+            .collect::<Vec<_>>()
+            .join("|")
+    };
+    texts(frame)
+        .await
+        .unwrap()
+        .into_iter()
+        .map(line)
+        .collect::<Vec<_>>()
+        .join("\n")
+}

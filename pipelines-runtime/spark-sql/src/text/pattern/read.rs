@@ -62,7 +62,7 @@ impl Fields {
                 .saturating_sub(fixed_digits(later))
                 .min(9)
         };
-        let width = if count == 1 || letter == 'D' {
+        let width = if count == 1 || letter == 'D' || letter == 'y' && count > 2 {
             widest()
         } else {
             count
@@ -70,11 +70,11 @@ impl Fields {
         let mut number = || text.number(count, width);
         let (slot, value) = match (letter, count) {
             ('y', 2) => (&mut self.year, 2000 + number()?),
-            ('y', _) if text.0.starts_with(['+', '-']) => {
+            ('y', _) if text.0.starts_with('-') || count > 3 && text.0.starts_with('+') => {
                 let min_digits = count + usize::from(text.0.starts_with('+'));
                 (&mut self.year, text.sign() * text.number(min_digits, 9)?)
             }
-            ('y', 3) => (&mut self.year, text.number(3, 9)?),
+            ('y', 4..) if width > count => return None,
             ('y', _) => (&mut self.year, text.number(count, width)?),
             ('M' | 'L', 3) => (
                 &mut self.month,
@@ -87,6 +87,11 @@ impl Fields {
             ('S', _) => (&mut self.micros, text.fraction(count)),
             ('V' | 'z', _) => {
                 let name = text.take_while(|ch| ch.is_ascii_alphanumeric() || "/_+-:".contains(ch));
+                let is_short = name.len() == 3
+                    && name.ends_with('T')
+                    && name != "GMT"
+                    && !name.ends_with("ET");
+                (letter == 'z' || !is_short).then_some(())?;
                 self.zone = Some(Zone::find(name).or_else(|| summer_zone(name))?);
                 return Some(());
             }
@@ -135,7 +140,7 @@ impl Fields {
 fn fixed_digits(items: &[Item]) -> usize {
     let width = |item: &Item| match *item {
         Item::Field('y' | 'M' | 'd' | 'H' | 'h' | 'm' | 's', 2) => Some(2),
-        Item::Field('y', 4) => Some(4),
+
         _ => None,
     };
     items.iter().map_while(width).sum()
