@@ -1,0 +1,3 @@
+name: deliveries
+configuration:
+  day: "2026-06-30"

@@ -1,0 +1,3 @@
+name: events
+configuration:
+  landing: landing/events

@@ -1,0 +1,35 @@
+//! A stream of JSON events. The SQL in transformations/ shares one graph with these functions.
+
+use pipelines::prelude::*;
+
+/// Each message, decoded.
+#[table]
+async fn bronze_events(ctx: &Context) -> Result<DataFrame> {
+    ctx.sql(
+        "SELECT event.* FROM (
+           SELECT from_json(value, 'event_id STRING, user_id STRING, kind STRING, amount DECIMAL(10,2), occurred_at TIMESTAMP') AS event
+           FROM STREAM read_files('${landing}', format => 'text'))",
+    )
+    .await
+}
+
+/// One row for each event.
+#[materialized_view]
+#[expect_or_warn("amount_positive", "amount > 0")]
+#[expect_or_drop("has_id", "event_id IS NOT NULL")]
+#[expect_or_fail("has_user", "user_id IS NOT NULL")]
+async fn silver_events(ctx: &Context) -> Result<DataFrame> {
+    ctx.table("bronze_events")
+        .await?
+        .keep_newest(&["event_id"], &["occurred_at"])
+}
+
+#[flow(target = "enriched_events", mode = "append")]
+async fn enrich_events(ctx: &Context) -> Result<DataFrame> {
+    ctx.sql("SELECT * FROM STREAM(bronze_events) LEFT JOIN dim_customers USING (user_id)")
+        .await
+}
+
+fn main() {
+    pipelines::main()
+}

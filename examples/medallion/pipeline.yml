@@ -1,0 +1,3 @@
+name: medallion
+configuration:
+  source_system: webshop

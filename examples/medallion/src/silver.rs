@@ -1,0 +1,46 @@
+use pipelines::prelude::*;
+
+/// New orders, checked while they are still text. The rest go to `silver.orders_quarantine`.
+#[temporary_view]
+#[expect_or_quarantine("has_id", "try_cast(order_id AS BIGINT) IS NOT NULL")]
+#[expect_or_quarantine("has_customer", "customer_id IS NOT NULL")]
+#[expect_or_quarantine("numeric_amount", "try_cast(amount AS DECIMAL(10,2)) IS NOT NULL")]
+async fn checked_orders(ctx: &Context) -> Result<DataFrame> {
+    ctx.stream("bronze.orders").await
+}
+
+/// The newest state of each order.
+#[table(name = "silver.orders", partition_by = "month(created_at)")]
+struct Orders;
+
+// `_ingested_at` is the same for a whole run, so a row's place in the files tells which is newest.
+#[flow(
+    target = "silver.orders",
+    mode = "merge",
+    keys = "order_id",
+    sequence_by = "_source_file, _row_index",
+    update_when = "t.status IS DISTINCT FROM s.status OR t.amount <> s.amount"
+)]
+async fn upsert_orders(ctx: &Context) -> Result<DataFrame> {
+    let status = lower(trim(col("status")));
+    let (amount, zero) = (
+        cast(col("amount"), DataType::Decimal128(10, 2)),
+        cast(lit(0), DataType::Decimal128(10, 2)),
+    );
+    let is_refund = status
+        .clone()
+        .eq(lit("cancelled"))
+        .and(amount.clone().lt(zero.clone()));
+    let spellings = ["yyyy-MM-dd HH:mm:ss", "dd-MM-yyyy HH:mm:ss"];
+    ctx.stream("checked_orders").await?.select([
+        cast(col("order_id"), DataType::Int64).alias("order_id"),
+        col("customer_id"),
+        status.alias("status"),
+        when(is_refund, zero).otherwise(amount)?.alias("amount"),
+        coalesce(spellings.map(|spelling| try_to_timestamp(col("created_at"), spelling)))
+            .alias("created_at"),
+        col("_source_file"),
+        col("_row_index"),
+        current_timestamp().alias("_silver_processed_at"),
+    ])
+}

@@ -1,0 +1,3 @@
+name: rust
+configuration:
+  trouble: none
