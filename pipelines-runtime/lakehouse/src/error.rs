@@ -66,6 +66,13 @@ impl From<parquet::errors::ParquetError> for LakehouseError {
         match error {
             External(cause) => match cause.downcast::<object_store::Error>() {
                 Ok(store) => Self::Store(*store),
+                // The writer reaches the store through `AsyncWrite`.
+                Err(source) if source.is::<std::io::Error>() => {
+                    Self::Store(object_store::Error::Generic {
+                        store: "write",
+                        source,
+                    })
+                }
                 Err(other) => Self::Parquet(External(other)),
             },
             other => Self::Parquet(other),

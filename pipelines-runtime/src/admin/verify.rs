@@ -3,7 +3,11 @@
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::{cast, concat_batches};
 use arrow::datatypes::{DataType, Float64Type};
-use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
+use datafusion::functions_aggregate::count::count_all;
+use datafusion::logical_expr::{
+    Expr, LogicalPlan, LogicalPlanBuilder, WindowFrameUnits, WindowFunctionDefinition, col, lit,
+};
+use itertools::Itertools;
 use pipelines_core::DatasetKind;
 use pipelines_lakehouse::ScanOptions;
 use serde::Serialize;
@@ -16,7 +20,7 @@ use crate::plans::{RowComparer, columns_of, filter, scan_of, shaped_as};
 use crate::quality::{describe_values, with_verdicts};
 use crate::refresh::Fingerprint;
 use crate::resolve::{ResolvedDataset, Validated};
-use crate::sources::{Binding, Input, Memory, Purpose};
+use crate::sources::{Binding, Input, Memory, Purpose, visit};
 
 const SHOWN_ROWS: usize = 10;
 /// Sums of floats depend on their order, in the last few digits.
@@ -138,10 +142,8 @@ impl Validated {
             "stored",
             table.scan(table.files().await?, ScanOptions::default()),
         )?;
-        let computed = shaped_as(
-            filter(binding.bind(&judged).await?, keeps)?,
-            stored.schema(),
-        )?;
+        let bound = binding.bind(&judged).await?;
+        let computed = shaped_as(filter(bound.clone(), keeps)?, stored.schema())?;
 
         // Rows that differ only in their floats end up next to each other.
         let differing = difference(computed, stored)?;
@@ -161,17 +163,64 @@ impl Validated {
         let Some(first) = batches.first() else {
             return Ok(Verdict::Equal);
         };
-        compare(
-            &concat_batches(first.schema_ref(), &batches)?,
-            Vec::from_iter(
-                table
-                    .columns()
-                    .fields()
-                    .iter()
-                    .map(|field| field.name().as_str()),
-            ),
-        )
+        let names = table
+            .columns()
+            .fields()
+            .iter()
+            .map(|field| field.name().as_str())
+            .collect();
+        match compare(&concat_batches(first.schema_ref(), &batches)?, names)? {
+            Verdict::Differs { .. } if has_ties(&executor, &bound).await? => {
+                skipped("rows tie in a window's ORDER BY, so more than one result is right")
+            }
+            verdict => Ok(verdict),
+        }
     }
+}
+
+/// Whether a window function that goes by the places of rows is given rows that have no order.
+async fn has_ties(executor: &Executor, plan: &LogicalPlan) -> Result<bool> {
+    let mut orders = Vec::new();
+    visit(plan, |node| {
+        let LogicalPlan::Window(window) = node else {
+            return;
+        };
+        for function in &window.window_expr {
+            let Expr::WindowFunction(call) = function.clone().unalias_nested().data else {
+                continue;
+            };
+            let goes_by_value = match &call.fun {
+                WindowFunctionDefinition::AggregateUDF(_) => {
+                    call.params.window_frame.units != WindowFrameUnits::Rows
+                        || call.params.order_by.is_empty()
+                }
+                WindowFunctionDefinition::WindowUDF(function) => {
+                    function.name().ends_with("rank") || function.name() == "cume_dist"
+                }
+            };
+            let keys = call
+                .params
+                .partition_by
+                .into_iter()
+                .chain(call.params.order_by.into_iter().map(|sort| sort.expr));
+            orders.extend(
+                (!goes_by_value).then(|| (window.input.clone(), keys.unique().collect::<Vec<_>>())),
+            );
+        }
+    });
+    for (rows, keys) in orders {
+        let tied = LogicalPlanBuilder::new_from_arc(rows)
+            .aggregate(keys, [count_all().alias("__rows")])?
+            .filter(col("__rows").gt(lit(1)))?;
+        if !executor
+            .collect(&tied.limit(0, Some(1))?.build()?)
+            .await?
+            .is_empty()
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 fn compare(rows: &RecordBatch, names: Vec<&str>) -> Result<Verdict> {

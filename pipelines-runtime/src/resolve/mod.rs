@@ -22,6 +22,10 @@ use serde::Serialize;
 
 use crate::Project;
 use crate::error::{Error, Fault, FaultKind, Result};
+use crate::retry::Retries;
+
+/// By dataset. `None` for a view. A fault here is in a source, and fails only that dataset.
+type Resolved = Vec<Option<Result<Arc<ResolvedDataset>>>>;
 
 /// A pipeline whose definitions are sound, with a plan for each flow.
 pub struct Validated {
@@ -30,8 +34,7 @@ pub struct Validated {
     pub(crate) selection: Selection,
     /// Without the full refreshes that an earlier one, or a restore, made necessary.
     asked: Selection,
-    /// `None` for a view. A fault here is in a source, and fails only that dataset.
-    pub(crate) datasets: Vec<Option<Result<Arc<ResolvedDataset>>>>,
+    pub(crate) datasets: Resolved,
 }
 
 /// A dataset as `dry-run` and `graph` show it.
@@ -80,30 +83,23 @@ impl Project {
         }
         let mut selection = Selection::new(request, &self.pipeline, &self.spec.namespace)
             .map_err(|unknown| Error::Invalid(errors.clone().or_ok(()).err().unwrap_or(unknown)))?;
-        let asked = selection.clone();
-        // A full refresh changes what a table may become, and only the graph tells how far it reaches.
+        let (asked, mut retries) = (selection.clone(), Retries::default());
         let (resolver, datasets, graph) = loop {
             let resolver = Resolver::new(self.clone(), mode, Some(selection.clone()));
             let datasets = resolver.resolve_all().await;
-            let (graph, before) = (resolver.graph(), selection.fully_refreshed().count());
-            selection = selection
-                .cascade(&self.pipeline, &graph)
-                .map_err(Error::Failed)?;
-            for resolved in datasets
-                .iter()
-                .flatten()
-                .flatten()
-                .filter(|resolved| asked.get(resolved.id).is_some())
+            let passing = self
+                .faults_in(&datasets)
+                .find(|fault| fault.kind == FaultKind::Passing);
+            if let Some(fault) = passing
+                && retries.wait(self, fault).await.is_ok()
             {
-                if stored::has_lost_its_place(self, resolved).await {
-                    // If a protected table is in the way, the stream fails and says why.
-                    selection = selection
-                        .clone()
-                        .with_full_refresh(resolved.id)
-                        .cascade(&self.pipeline, &graph)
-                        .unwrap_or(selection);
-                }
+                continue;
             }
+            // A full refresh changes what a table may become, and only the graph tells how far it reaches.
+            let (graph, before) = (resolver.graph(), selection.fully_refreshed().count());
+            selection = self
+                .with_dependent_refreshes(selection, &graph, &datasets)
+                .await?;
             if selection.fully_refreshed().count() == before {
                 break (resolver, datasets, graph);
             }
@@ -114,37 +110,19 @@ impl Project {
             .map_err(Error::Failed)?;
         errors.extend(graph.cycles(&self.pipeline));
         errors.extend(resolver.view_errors());
-        for dataset in datasets.iter().flatten() {
-            let faults = match dataset {
-                Ok(resolved) => {
-                    let about = |fault: &Fault| {
-                        fault
-                            .clone()
-                            .map(|error| error.about(&self.pipeline[resolved.id].name))
-                    };
-                    resolved
-                        .flows
-                        .iter()
-                        .filter_map(|flow| flow.as_ref().err().map(about))
-                        .collect()
-                }
-                Err(fault) => vec![fault.clone()],
-            };
-            let is_reported = |kind| match kind {
-                FaultKind::Invalid => true,
-                FaultKind::Data | FaultKind::Passing => mode == Mode::DryRun,
-                FaultKind::Conflict
-                | FaultKind::Diverged
-                | FaultKind::Waiting
-                | FaultKind::Upstream => false,
-            };
-            errors.extend(
-                faults
-                    .into_iter()
-                    .filter(|fault| is_reported(fault.kind))
-                    .flat_map(|fault| fault.diagnostics),
-            );
-        }
+        let is_reported = |fault: &Fault| match fault.kind {
+            FaultKind::Invalid => true,
+            FaultKind::Data | FaultKind::Passing => mode == Mode::DryRun,
+            FaultKind::Conflict
+            | FaultKind::Diverged
+            | FaultKind::Waiting
+            | FaultKind::Upstream => false,
+        };
+        errors.extend(
+            self.faults_in(&datasets)
+                .filter(is_reported)
+                .flat_map(|fault| fault.diagnostics),
+        );
         errors
             .or_ok(Validated {
                 project: self.clone(),
@@ -154,6 +132,50 @@ impl Project {
                 datasets,
             })
             .map_err(Error::Invalid)
+    }
+
+    fn faults_in(&self, datasets: &Resolved) -> impl Iterator<Item = Fault> {
+        datasets.iter().flatten().flat_map(|dataset| match dataset {
+            Ok(resolved) => {
+                let about = |fault: &Fault| {
+                    fault
+                        .clone()
+                        .map(|error| error.about(&self.pipeline[resolved.id].name))
+                };
+                resolved
+                    .flows
+                    .iter()
+                    .filter_map(|flow| flow.as_ref().err().map(about))
+                    .collect()
+            }
+            Err(fault) => vec![fault.clone()],
+        })
+    }
+
+    /// Adds the tables that stream from one that is, or has been, built again.
+    async fn with_dependent_refreshes(
+        &self,
+        selection: Selection,
+        graph: &Graph,
+        datasets: &Resolved,
+    ) -> Result<Selection, Error> {
+        let mut selection = selection
+            .cascade(&self.pipeline, graph)
+            .map_err(Error::Failed)?;
+        for resolved in datasets {
+            if let Some(Ok(resolved)) = resolved
+                && selection.get(resolved.id) == Some(Refresh::Usual)
+                && stored::has_lost_its_place(self, resolved).await
+            {
+                // If a protected table is in the way, the stream fails and says why.
+                selection = selection
+                    .clone()
+                    .with_full_refresh(resolved.id)
+                    .cascade(&self.pipeline, graph)
+                    .unwrap_or(selection);
+            }
+        }
+        Ok(selection)
     }
 }
 

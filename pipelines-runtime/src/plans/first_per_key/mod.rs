@@ -9,14 +9,14 @@ use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::common::tree_node::Transformed;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchemaRef, ScalarValue};
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::expr::Sort;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{
-    BinaryExpr, Cast, Expr, Extension, Filter, LogicalPlan, Operator, Projection,
+    BinaryExpr, Cast, Expr, Extension, LogicalPlan, Operator, Projection,
     UserDefinedLogicalNodeCore, Window, lit,
 };
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
@@ -164,16 +164,28 @@ impl OptimizerRule for UseFirstPerKey {
         plan: LogicalPlan,
         _: &dyn OptimizerConfig,
     ) -> Result<Transformed<LogicalPlan>> {
-        if let LogicalPlan::Filter(filter) = &plan
-            && let LogicalPlan::Window(window) = &*filter.input
-            && let Some(first_rows) = first_rows(window, &filter.predicate)?
+        let LogicalPlan::Filter(filter) = &plan else {
+            return Ok(Transformed::no(plan));
+        };
+        let condition = filter.predicate.clone();
+        plan.map_children(|input| keep_first_rows(input, &condition))
+    }
+}
+
+fn keep_first_rows(plan: LogicalPlan, condition: &Expr) -> Result<Transformed<LogicalPlan>> {
+    match &plan {
+        LogicalPlan::Projection(projection)
+            if projection
+                .expr
+                .iter()
+                .all(|value| value.try_as_col().is_some()) =>
         {
-            return Ok(Transformed::yes(LogicalPlan::Filter(Filter::try_new(
-                filter.predicate.clone(),
-                first_rows.into(),
-            )?)));
+            plan.map_children(|input| keep_first_rows(input, condition))
         }
-        Ok(Transformed::no(plan))
+        LogicalPlan::Window(window) => {
+            Ok(first_rows(window, condition)?.map_or(Transformed::no(plan), Transformed::yes))
+        }
+        _ => Ok(Transformed::no(plan)),
     }
 }
 
@@ -216,10 +228,10 @@ fn only_first(condition: &Expr, number: &str) -> bool {
     let Expr::BinaryExpr(BinaryExpr { left, op, right }) = condition else {
         return false;
     };
-    let column = match &**left {
-        Expr::Cast(Cast { expr, .. }) => expr,
-        other => other,
-    };
+    let mut column = &**left;
+    while let Expr::Cast(Cast { expr, .. }) = column {
+        column = expr;
+    }
     let bound = right
         .as_literal()
         .filter(|bound| bound.data_type().is_integer())
