@@ -44,7 +44,8 @@ pub fn session_builder(
         .with_config(config)
         .with_default_features()
         .with_analyzer_rule(Arc::new(rules::CheckedDataFrames))
-        .with_optimizer_rules(rules::optimizer_rules()))
+        .with_optimizer_rules(rules::optimizer_rules())
+        .with_physical_optimizer_rules(rules::physical_optimizer_rules()))
 }
 
 /// The functions that DataFusion comes with. SQL cannot call them, but DataFrames can.

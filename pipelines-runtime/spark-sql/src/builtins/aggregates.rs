@@ -106,6 +106,7 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     ),
     def("max_by min_by", "any any", |c| {
         let (value, key, greatest) = (c.arg(0), c.arg(1), c.name == "max_by");
+        check_comparable(&format!("`{}`", c.name), &key.data_type)?;
         let mut c = c.only_where(key.is_not_null());
         if c.clauses.over.is_some() {
             let pair = structs::of([(None, key), (None, value)]);
@@ -114,8 +115,8 @@ pub(super) const FUNCTIONS: &[Definition] = &[
                 1,
             ));
         }
-        c.clauses.order_by = vec![key.expr.sort(greatest, greatest)];
-        c.sibling("last", [value])
+        c.clauses.order_by = vec![key.expr.sort(!greatest, false)];
+        c.sibling("first", [value])
     }),
     def("grouping", "any", |c| {
         c.aggregate(grouping::grouping_udaf(), Int32)?.cast(&Int8)

@@ -142,6 +142,7 @@ pub(super) const FUNCTIONS: &[Definition] = &[
             out.extend(picks(r, 0).rev());
             Ok(())
         }),
+        Binary => c.rows(|r| r.bytes(0).iter().rev().copied().collect_vec()),
         _ => {
             c.args = super::signature::apply(c.name, "string", c.args)?;
             c.text(|r, out| out.extend(r.text(0).chars().rev()))

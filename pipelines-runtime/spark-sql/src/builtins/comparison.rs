@@ -2,12 +2,13 @@
 
 use arrow::datatypes::DataType::{self, *};
 use datafusion::common::{Result, ScalarValue, plan_err};
-use datafusion::logical_expr::{Expr, Operator, binary_expr};
+use datafusion::logical_expr::{Expr, Operator, binary_expr, cast};
 use itertools::Itertools;
 
 use super::elements::choose;
 use super::{Call, Definition, call, def};
 use crate::kernel::kernel;
+use crate::rules::opaque_boolean;
 use crate::types::coercion::{common, comparable};
 use crate::types::{contains, type_name};
 use crate::value::{Value, unify_strictly};
@@ -23,11 +24,12 @@ pub(super) const FUNCTIONS: &[Definition] = &[
                 .tree_reduce(Expr::or)
                 .map_or_else(Value::null, Value::boolean));
         }
-        Ok(Value::boolean(
-            tested
-                .expr
-                .in_list(values.map(|value| value.expr).collect(), false),
-        ))
+        let list = values.map(|value| value.expr).collect_vec();
+        let has_null = list
+            .iter()
+            .any(|item| item.as_literal().is_some_and(ScalarValue::is_null));
+        let test = tested.expr.in_list(list, false);
+        Ok(Value::boolean(if has_null { hidden(test) } else { test }))
     }),
     def("and or", "boolean boolean", |c| {
         let operator = if c.name == "and" {
@@ -35,11 +37,10 @@ pub(super) const FUNCTIONS: &[Definition] = &[
         } else {
             Operator::Or
         };
-        let both = c
-            .args
-            .into_iter()
-            .map(|arg| arg.expr)
-            .reduce(|a, b| binary_expr(a, operator, b));
+        let both = c.args.into_iter().map(|arg| arg.expr).reduce(|a, b| {
+            let same_subject = list_subject(&a).is_some() && list_subject(&a) == list_subject(&b);
+            binary_expr(a, operator, if same_subject { hidden(b) } else { b })
+        });
         Ok(both.map_or_else(Value::null, Value::boolean))
     }),
     def("not", "boolean", |c| {
@@ -57,6 +58,19 @@ pub(super) const FUNCTIONS: &[Definition] = &[
         ))
     }),
 ];
+
+/// DataFusion merges two IN lists of one value as if there were no NULLs, unless it cannot see one.
+fn hidden(test: Expr) -> Expr {
+    opaque_boolean(cast(test, Int8))
+}
+
+fn list_subject(test: &Expr) -> Option<&Expr> {
+    match test {
+        Expr::Not(inner) => list_subject(inner),
+        Expr::InList(list) => Some(&list.expr),
+        _ => None,
+    }
+}
 
 fn compare(c: Call) -> Result<Value> {
     let operator = match c.name {

@@ -8,8 +8,9 @@ use datafusion::logical_expr::{Case, Expr, cast};
 
 use super::comparison::condition;
 use super::{Call, Definition, call, def};
+use crate::kernel::Row;
 use crate::rules::{is_fallible, opaque_boolean};
-use crate::types::{catalog_name, is_interval};
+use crate::types::{catalog_name, is_datetime, is_interval};
 use crate::value::{Value, unify};
 
 pub(super) const FUNCTIONS: &[Definition] = &[
@@ -141,6 +142,13 @@ fn coalesce(mut c: Call) -> Result<Value> {
     }
     // Nothing can fail, so computing every argument once is cheaper than CASE's filtering.
     let returns = c.type_of(0);
+    let first = |r: Row| (0..r.arity()).find(|arg| !r.is_null(*arg));
+    if returns.is_integer() || is_datetime(&returns) {
+        return Ok(c
+            .kernel()
+            .seeing_nulls()
+            .rows_as(returns, move |r| first(r).map(|arg| r.int(arg))));
+    }
     Ok(c.kernel().infallible().arrays(returns, |batch| {
         (1..batch.arrays.len()).try_fold(batch.array(0)?, |first, next| {
             Ok(zip(&is_not_null(&first)?, &first, &batch.array(next)?)?)

@@ -1,7 +1,7 @@
 //! Adding to dates and timestamps, the distances between them, and arithmetic on intervals.
 
 use arrow::datatypes::DataType::*;
-use chrono::{Datelike, Months};
+use chrono::{Datelike, Months, NaiveDate};
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, plan_err};
 
 use super::arithmetic::Operator::{self, *};
@@ -23,9 +23,7 @@ pub(super) const FUNCTIONS: &[Definition] = &[
             );
         }
         let sign = if c.name == "date_sub" { -1 } else { 1 };
-        c.rows_as(Date32, move |r| {
-            i32::try_from(r.int(0) + sign * r.int(1)).map_err(|_| overflow())
-        })
+        c.rows_as(Date32, move |r| checked_days(r.int(0) + sign * r.int(1)))
     }),
     def("datediff|date_diff", "date date", |c| {
         c.rows(|r| (r.int(0) - r.int(1)) as i32)
@@ -121,6 +119,13 @@ pub(super) enum Step {
 
 pub(super) fn overflow() -> DataFusionError {
     exec_datafusion_err!("a date, timestamp or interval is out of range")
+}
+
+pub(super) fn checked_days(days: i64) -> Result<i32> {
+    i32::try_from(days)
+        .ok()
+        .filter(|days| NaiveDate::from_epoch_days(*days).is_some())
+        .ok_or_else(overflow)
 }
 
 fn unit(c: &Call) -> Result<(Step, i64)> {
@@ -229,7 +234,8 @@ pub(super) fn operate(mut c: Call, operator: Operator) -> Result<Value> {
         (Add | Subtract, Date32, Int8 | Int16 | Int32) => {
             call(if sign < 0 { "date_sub" } else { "date_add" }, c.args)
         }
-        (Add, Date32 | Timestamp(..), Null) => Value::null().cast(&timestamp()),
+        (Add, Date32, Null) => Value::null().cast(&timestamp()),
+        (Add, time @ Timestamp(..), Null) => Value::null().cast(&time),
         (Add | Subtract, Utf8View, DAY_TIME) => {
             c.cast_arg(0, &timestamp())?;
             operate(c, operator)?.cast(&Utf8View)

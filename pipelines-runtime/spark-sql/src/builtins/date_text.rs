@@ -56,6 +56,7 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     }),
     def("to_char|to_varchar", "any string", |c| match c.type_of(0) {
         Date32 | Timestamp(..) => call("date_format", c.args),
+        number if number.is_numeric() => super::number_formats::to_char(c),
         _ => c.mismatch(),
     }),
     def("from_unixtime", "bigint string?", |c| {

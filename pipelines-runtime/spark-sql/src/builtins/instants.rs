@@ -5,7 +5,7 @@ use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::functions::datetime::now;
 use datafusion::logical_expr::cast;
 
-use super::date_arithmetic::overflow;
+use super::date_arithmetic::{checked_days, overflow};
 use super::patterns::with_compiled;
 use super::{Call, Definition, call, def};
 use crate::kernel::Row;
@@ -65,7 +65,7 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     }),
     def("unix_date", "date", |c| c.rows(|r| r.int(0) as i32)),
     def("date_from_unix_date", "int", |c| {
-        c.rows_as(Date32, |r| r.int(0) as i32)
+        c.rows_as(Date32, |r| checked_days(r.int(0)))
     }),
     def("make_date", "int int int", |c| c.rows_as(Date32, make_date)),
     def(

@@ -68,13 +68,13 @@ pub(super) const FUNCTIONS: &[Definition] = &[
             "`rand` with a seed is not supported, as its values depend on how Spark splits the rows"
         ),
     }),
-    def("& bit-or ^", "integer integer", |c| {
+    def("& bit-or ^", "any any", |c| {
         let operator = match c.name {
             "&" => Operator::BitwiseAnd,
             "^" => Operator::BitwiseXor,
             _ => Operator::BitwiseOr,
         };
-        let sides = unify(c.name, c.args)?;
+        let sides = super::signature::apply(c.name, "integer integer", unify(c.name, c.args)?)?;
         Ok(sides[0].like(binary_expr(
             sides[0].expr.clone(),
             operator,

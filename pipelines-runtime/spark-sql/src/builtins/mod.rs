@@ -22,6 +22,7 @@ mod json_paths;
 mod maps;
 mod math;
 mod murmur3;
+mod number_formats;
 mod patterns;
 mod printf;
 mod rounding;
@@ -31,7 +32,6 @@ mod statistics;
 mod strings;
 pub(crate) mod structs;
 mod to_json;
-mod to_number;
 mod urls;
 mod windows;
 
@@ -93,7 +93,7 @@ const FAMILIES: &[(Kind, &[Definition])] = &[
     (Kind::Scalar, structs::FUNCTIONS),
     (Kind::Scalar, to_json::FUNCTIONS),
     (Kind::Scalar, printf::FUNCTIONS),
-    (Kind::Scalar, to_number::FUNCTIONS),
+    (Kind::Scalar, number_formats::FUNCTIONS),
     (Kind::Scalar, urls::FUNCTIONS),
     (Kind::Aggregate, aggregates::FUNCTIONS),
     (Kind::Aggregate, collected::FUNCTIONS),

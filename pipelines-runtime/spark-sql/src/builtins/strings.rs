@@ -90,6 +90,9 @@ pub(super) const FUNCTIONS: &[Definition] = &[
             } else {
                 STRING
             };
+            if matches!(c.type_of(index), Map(..) | Struct(_)) {
+                return c.mismatch();
+            }
             c.cast_arg(index, &to)?;
         }
         Ok(c.kernel().seeing_nulls().rows(|r| {
@@ -174,8 +177,20 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     def("char|chr", "bigint", |c| {
         c.text(|r, out| out.extend((r.int(0) >= 0).then(|| char::from(r.int(0) as u8))))
     }),
-    def("levenshtein", "string string", |c| {
-        c.library(levenshtein(), Int32)
+    def("levenshtein", "string string int?", |mut c| {
+        let limit = c.args.split_off(2).pop();
+        let distance = c.library(levenshtein(), Int32)?;
+        match limit {
+            Some(limit) => call(
+                "if",
+                [
+                    call(">", [distance.clone(), limit])?,
+                    Value::literal(-1),
+                    distance,
+                ],
+            ),
+            None => Ok(distance),
+        }
     }),
     def("soundex", "string", |c| {
         c.library(string::soundex(), STRING)

@@ -96,6 +96,8 @@ pub(super) struct Dependent<'p, 'a> {
     outer: LogicalPlan,
     /// The columns of `outer` that the subquery uses.
     used: Vec<Column>,
+    /// Whether a key can be NULL. One that comes from an equality cannot.
+    null_keys: bool,
 }
 
 impl<'a> Planner<'a> {
@@ -115,6 +117,7 @@ impl<'a> Planner<'a> {
             planner: self,
             outer: outer.clone(),
             used,
+            null_keys: false,
         }
     }
 
@@ -179,7 +182,13 @@ impl Dependent<'_, '_> {
     }
 
     pub fn same_keys(&self, keys: &[Expr]) -> Vec<Expr> {
-        same(&self.used().collect_vec(), keys)
+        if self.null_keys {
+            return same(&self.used().collect_vec(), keys);
+        }
+        self.used()
+            .zip(keys)
+            .map(|(outer, key)| outer.eq(key.clone()))
+            .collect()
     }
 
     fn used(&self) -> impl Iterator<Item = Expr> {
@@ -222,6 +231,7 @@ impl Dependent<'_, '_> {
                 "this subquery cannot depend on rows with random values\nhint: store them as a materialized view first"
             );
         }
+        self.null_keys = true;
         let all = self.keyed(self.outer.clone(), false, self.used().collect())?;
         Ok(Keyed {
             plan: LogicalPlanBuilder::from(all.plan).distinct()?.build()?,

@@ -1,6 +1,7 @@
 //! What this crate adds to DataFusion's analyzer and optimizer.
 
 mod checked_data_frames;
+mod distinct_names;
 mod guards;
 mod inner_filters_first;
 mod null_safe_keys;
@@ -8,6 +9,8 @@ mod null_safe_keys;
 use std::sync::Arc;
 
 use datafusion::optimizer::{Optimizer, OptimizerRule};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 
 pub(crate) use checked_data_frames::CheckedDataFrames;
 pub(crate) use guards::{guard, is_fallible, opaque_boolean};
@@ -25,5 +28,16 @@ pub(crate) fn optimizer_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
         .position(|rule| rule.name() == "extract_equijoin_predicate");
     rules.insert(joins.unwrap_or(0), Arc::new(null_safe_keys::NullSafeKeys));
     rules.push(Arc::new(guards::Guards));
+    rules
+}
+
+pub(crate) fn physical_optimizer_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
+    let mut rules = PhysicalOptimizer::new().rules;
+    for rule in rules
+        .iter_mut()
+        .filter(|rule| rule.name().starts_with("FilterPushdown"))
+    {
+        *rule = Arc::new(distinct_names::WhereNamesAreDistinct(Arc::clone(rule)));
+    }
     rules
 }

@@ -135,4 +135,4 @@ macro_rules! topics {
     )*};
 }
 
-topics! { numbers casts strings dates nested aggregates queries }
+topics! { numbers casts strings dates nested aggregates queries mixed }

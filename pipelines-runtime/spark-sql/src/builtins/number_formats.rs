@@ -1,11 +1,14 @@
-//! `to_number`, for formats such as `S$9,999.99`.
+//! `to_number` and `to_char`, for formats such as `S$9,999.99`.
 
 use datafusion::common::{Result, exec_datafusion_err, plan_err};
 
-use super::{Definition, def};
+use super::{Call, Definition, def};
 use crate::cast::display::quoted;
+use crate::decimal::{scale_of, to_text};
 use crate::text::parse_decimal;
+use crate::types::coercion::digits;
 use crate::types::decimal;
+use crate::value::Value;
 
 pub(super) const FUNCTIONS: &[Definition] = &[def(
     "to_number try_to_number",
@@ -19,6 +22,22 @@ pub(super) const FUNCTIONS: &[Definition] = &[def(
     })
     },
 )];
+
+pub(super) fn to_char(mut c: Call) -> Result<Value> {
+    let format = Format::compile(&c.constant_text(1)?)?;
+    if !matches!(
+        (format.prefix.as_str(), format.suffix.as_str()),
+        ("" | "$", "")
+    ) {
+        return plan_err!(
+            "`to_char` supports no sign in its format\nhint: use format_number or format_string"
+        );
+    }
+    let (precision, scale) = digits(&c.type_of(0)).unwrap_or((30, 15));
+    c.cast_arg(0, &decimal(precision, scale))?;
+    let scale = scale_of(&c.type_of(0));
+    c.text(move |r, out| format.write(out, &to_text(r.unscaled(0).abs(), scale)))
+}
 
 struct Format {
     /// `S`, `M` for MI, and `$`, as they come before and after the digits.
@@ -67,6 +86,42 @@ impl Format {
 
     fn precision(&self) -> usize {
         self.groups.iter().map(|group| group.0).sum::<usize>() + self.scale
+    }
+
+    /// A number with too many digits on either side of the point becomes `#`s.
+    fn write(&self, out: &mut String, number: &str) {
+        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+        let (whole, fraction, width) = (
+            whole.trim_start_matches('0'),
+            fraction.trim_end_matches('0'),
+            self.precision() - self.scale,
+        );
+        let (whole, fraction) = match whole.len() > width || fraction.len() > self.scale {
+            true => ("#".repeat(width), "#".repeat(self.scale)),
+            false => (
+                format!(
+                    "{:>width$}",
+                    if whole.is_empty() && width > 0 && self.has_point {
+                        "0"
+                    } else {
+                        whole
+                    }
+                ),
+                format!("{fraction:0<0$}", self.scale),
+            ),
+        };
+        out.push_str(&self.prefix);
+        let mut rest = whole.as_str();
+        for (index, &(size, zeros)) in self.groups.iter().enumerate() {
+            if index > 0 {
+                out.push(if out.ends_with([' ', '#']) { ' ' } else { ',' });
+            }
+            out.push_str(&rest[..size].replace(' ', if zeros { "0" } else { " " }));
+            rest = &rest[size..];
+        }
+        if self.has_point {
+            out.extend([".", &fraction]);
+        }
     }
 
     fn read(&self, mut text: &str) -> Option<i128> {
