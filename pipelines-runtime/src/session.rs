@@ -79,7 +79,12 @@ impl Sessions {
         let settings = Settings {
             time_zone: time_zone.to_owned(),
         };
-        let builder = pipelines_spark_sql::session_builder(&settings, SessionConfig::new())?;
+        let mut config = SessionConfig::new();
+        // Sharing one hash table of this size costs less than shuffling a join's other side.
+        let optimizer = &mut config.options_mut().optimizer;
+        optimizer.hash_join_single_partition_threshold = 32 << 20;
+        optimizer.hash_join_single_partition_threshold_rows = 1 << 20;
+        let builder = pipelines_spark_sql::session_builder(&settings, config)?;
         let mut session = builder
             .with_runtime_env(self.runtime.clone())
             .with_optimizer_rule(Arc::new(UseFirstPerKey))

@@ -240,6 +240,26 @@ fn ties_and_floats_never_lose_track_of_the_stored_row() {
 }
 
 #[test]
+fn the_newest_rows_of_a_large_table_are_those_that_sorting_finds() {
+    let newest = |bound: &str| {
+        format!(
+            "SELECT k, id FROM (SELECT *, row_number() OVER (PARTITION BY k ORDER BY id DESC) AS r FROM base) WHERE {bound}"
+        )
+    };
+    let project = project(&[
+        "CREATE MATERIALIZED VIEW base AS SELECT id, if(id % 1000 = 0, NULL, concat('key number ', id % 230000)) AS k FROM range(250000)",
+    ]);
+    project.run(&[]);
+    let digest = |bound| {
+        project.rows(&format!(
+            "SELECT count(*), sum(id) FROM ({})",
+            newest(bound)
+        ))
+    };
+    assert_eq!(digest("r = 1"), digest("r + 0.5 < 2"));
+}
+
+#[test]
 fn verify_shows_the_rows_that_differ() {
     let project = project(&[
         EVENTS,

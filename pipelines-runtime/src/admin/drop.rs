@@ -19,13 +19,12 @@ impl Project {
         let holder = owner.as_ref().unwrap_or(&stored);
         if holder.progress.companions.contains_key(QUARANTINE) {
             // The record goes first, or the next run would look for a version that is gone.
-            let forget = async |stored: Stored| {
+            let forget = |stored: Stored| async move {
                 let mut transaction = Transaction::new(&stored, stored.table.change());
                 transaction.progress.companions.remove(QUARANTINE);
                 transaction.commit(self).await
             };
-            self.change_table(&holder.name, |stored| forget(stored))
-                .await?;
+            self.change_table(&holder.name, forget).await?;
             self.tables
                 .reload(&holder.name.quarantine())
                 .await?

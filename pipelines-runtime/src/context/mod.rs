@@ -129,6 +129,18 @@ impl Context {
         })
     }
 
+    /// As [`Self::stream`], but passes over each commit that updated or deleted rows of the table.
+    #[track_caller]
+    pub fn stream_skipping_changes(&self, name: &str) -> BoxFuture<'_, Result<DataFrame>> {
+        let (parts, options) = (
+            split_name(name),
+            [(relations::SKIP_CHANGE_COMMITS.to_owned(), "true".to_owned())],
+        );
+        self.frame(caller(), async move {
+            self.read_table(&parts, true, &options, None).await
+        })
+    }
+
     /// A query in Spark SQL. It may read streams, and use `${key}` for a setting.
     #[track_caller]
     pub fn sql(&self, query: &str) -> BoxFuture<'_, Result<DataFrame>> {

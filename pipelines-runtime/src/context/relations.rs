@@ -14,7 +14,7 @@ use crate::plans::scan_of;
 use crate::sources::{FileInput, Input, Memory, Source, TableInput, snapshot_at};
 
 const FORMATS: [&str; 4] = ["csv", "json", "parquet", "text"];
-const SKIP_CHANGE_COMMITS: &str = "skipChangeCommits";
+pub(super) const SKIP_CHANGE_COMMITS: &str = "skipChangeCommits";
 
 fn invalid<T>(message: String, hint: impl Into<String>) -> Result<T> {
     Err(Fault::invalid(Diagnostic::new(message).hint(hint)))

@@ -12,7 +12,7 @@ use pipelines_lakehouse::{LiveFile, ScanOptions, TableDefinition};
 
 use super::delta::Delta;
 use super::node::{Node, with_inputs};
-use super::state::{Hints, KeySet, Refresher};
+use super::state::{Hints, KeySet, Refresher, Version};
 use crate::changes::addresses_in;
 use crate::error::Result;
 use crate::execute::Takes;
@@ -144,6 +144,26 @@ impl Stage {
             batches,
             files,
         })
+    }
+
+    /// Works the operator out again for the `keys` that `input` touches. `stored_keys` are the same
+    /// over the stage's columns.
+    pub async fn recompute(
+        &self,
+        refresher: &mut Refresher<'_, '_>,
+        node: &Node,
+        input: &Delta,
+        keys: &[Expr],
+        stored_keys: &[Expr],
+    ) -> Result<Delta> {
+        let changed = KeySet::of(&refresher.run.executor, input.touched()?, keys).await?;
+        let rows = self.over(
+            refresher
+                .lookup(&node.inputs[0], Version::After, keys, &changed)
+                .await?,
+        )?;
+        let stored = self.stored(refresher, stored_keys, &changed).await?;
+        self.replace(refresher, node, stored, rows).await
     }
 
     /// Puts `rows` in place of `stored`, and returns what that does to the output of `node`.

@@ -42,9 +42,9 @@ impl ExtensionPlanner for Planner {
         if let Some(node) = node.as_any().downcast_ref::<PerKey>() {
             return Ok(Some(node.to_exec(inputs[0].clone())));
         }
-        node.as_any()
-            .downcast_ref::<FirstPerKey>()
-            .map(|node| node.to_exec(inputs[0].clone(), session))
-            .transpose()
+        match node.as_any().downcast_ref::<FirstPerKey>() {
+            Some(node) => node.to_exec(inputs[0].clone(), session).await.map(Some),
+            None => Ok(None),
+        }
     }
 }

@@ -1,20 +1,19 @@
 //! Runs one flow: decides whether there is anything to do, and adds it to the table's transaction.
 
-use datafusion::logical_expr::LogicalPlan;
 use itertools::Itertools;
-use pipelines_core::{DatasetId, DatasetName, FlowMode, Refresh};
-use pipelines_lakehouse::{LiveFile, WrittenFile};
+use pipelines_core::{DatasetName, FlowMode, Refresh};
+use pipelines_lakehouse::LiveFile;
 
 use super::{Attempt, Fingerprint, Tally};
 use crate::error::Result;
-use crate::execute::{Destination, Executor, Output, Takes};
+use crate::execute::Executor;
 use crate::progress::{FlowProgress, Reruns};
 use crate::project::Flow;
-use crate::quality::{Judge, Rule, for_judging, with_verdicts};
+use crate::quality::for_judging;
 use crate::resolve::{Effect, ResolvedFlow};
 use crate::run::RefreshKind;
 use crate::sources::{Binding, Input, Memory, Purpose, Source};
-use crate::transaction::{QUARANTINE, Transaction};
+use crate::transaction::Transaction;
 
 pub(super) struct FlowOutcome {
     pub kind: RefreshKind,
@@ -137,13 +136,7 @@ impl<'a> FlowRun<'a> {
             (_, Some(table)) => Some(format!("{table} will change")),
             (Purpose::Stream, None) => self.new_input().await?,
             (Purpose::Complete, None) => {
-                let fingerprint = Fingerprint::of(
-                    self.attempt.project,
-                    self.attempt.resolved,
-                    self.flow,
-                    self.planned,
-                )
-                .await?;
+                let fingerprint = self.fingerprint().await?;
                 match self.why_start_over(&fingerprint) {
                     None => self
                         .changed_inputs()
@@ -158,6 +151,16 @@ impl<'a> FlowRun<'a> {
             (RefreshKind::Unchanged, "no new input".to_owned()),
             |reason| (kind, reason),
         ))
+    }
+
+    pub(super) async fn fingerprint(&self) -> Result<Fingerprint> {
+        Fingerprint::of(
+            self.attempt.project,
+            self.attempt.resolved,
+            self.flow,
+            self.planned,
+        )
+        .await
     }
 
     async fn new_input(&mut self) -> Result<Option<String>> {
@@ -200,13 +203,7 @@ impl<'a> FlowRun<'a> {
     async fn apply(&mut self) -> Result<()> {
         let rows = self.binding.bind(&self.planned.plan).await?;
         if self.binding.purpose != Purpose::Stream {
-            let fingerprint = Fingerprint::of(
-                self.attempt.project,
-                self.attempt.resolved,
-                self.flow,
-                self.planned,
-            )
-            .await?;
+            let fingerprint = self.fingerprint().await?;
             self.binding.progress.fingerprint = Some(fingerprint.hash.clone());
             if self.binding.purpose == Purpose::Complete {
                 let range = self.planned.effect.fixed_range(&fingerprint);
@@ -241,96 +238,6 @@ impl<'a> FlowRun<'a> {
         if self.binding.purpose == Purpose::Complete {
             self.forget_repeated_rejections().await?;
         }
-        Ok(())
-    }
-
-    /// Writes the rows that pass the flow's expectations. The files are not yet part of the change.
-    pub async fn write_rows(&mut self, rows: LogicalPlan) -> Result<Vec<WrittenFile>> {
-        self.judge(
-            &with_verdicts(rows, &self.planned.rules)?,
-            &self.planned.rules,
-            None,
-            true,
-        )
-        .await
-    }
-
-    /// Counts the verdicts of `rules`, which end the columns of `rows`, and fills the quarantine.
-    /// `view` is the one whose rules they are. Returns the files of the kept rows, if it `writes` them.
-    pub async fn judge(
-        &mut self,
-        rows: &LogicalPlan,
-        rules: &[Rule],
-        view: Option<DatasetId>,
-        writes: bool,
-    ) -> Result<Vec<WrittenFile>> {
-        let (project, table) = (self.attempt.project, &self.attempt.resolved.table);
-        let quarantine = self
-            .transaction
-            .companions
-            .get_mut(QUARANTINE)
-            .filter(|_| Rule::any_quarantines(rules));
-        let mut destinations = Vec::from_iter(
-            quarantine
-                .as_ref()
-                .map(|change| {
-                    self.executor
-                        .destination(change.table(), Takes::Quarantined)
-                })
-                .transpose()?,
-        );
-        let mut sort_by = Vec::new();
-        if writes {
-            destinations.push(Destination {
-                rows_so_far: Some(self.executor.writes.rows_so_far.clone()),
-                ..self.executor.destination(table, Takes::Kept)?
-            });
-            sort_by = table.sort_columns();
-        }
-        let mut written = self
-            .executor
-            .write(
-                rows,
-                Judge::new(rules, project.now()),
-                destinations,
-                &sort_by,
-            )
-            .await?;
-        if let Some(quarantine) = quarantine {
-            let output = written.outputs.remove(0);
-            self.tally.rows_quarantined += output.rows();
-            self.quarantined.extend(quarantine.add(&output.files)?);
-        }
-        self.tally.add_verdicts(
-            rules,
-            &written.judge,
-            view.map(|view| project.pipeline[view].name.to_string())
-                .as_deref(),
-        );
-        // A view's rows are read again by the flow's own query.
-        self.tally.misfits += if view.is_none() { written.misfits } else { 0 };
-        let output = written.outputs.pop().unwrap_or_default();
-        self.tally.rows_written += output.rows();
-        Ok(output.files)
-    }
-
-    /// So that the report still lists rules that had no rows to judge.
-    pub fn count_nothing(&mut self, rules: &[Rule], view: Option<DatasetId>) {
-        let project = self.attempt.project;
-        self.tally.add_verdicts(
-            rules,
-            &Judge::new(rules, project.now()),
-            view.map(|view| project.pipeline[view].name.to_string())
-                .as_deref(),
-        );
-    }
-
-    /// Makes `output` part of the table's change. `scanned` are the files that its addresses are in.
-    pub async fn change_rows(&mut self, output: Output, scanned: &[LiveFile]) -> Result<()> {
-        self.tally.rows_written += output.rows();
-        self.tally.rows_deleted += output
-            .apply_to(&mut self.transaction.change, scanned)
-            .await?;
         Ok(())
     }
 

@@ -8,6 +8,7 @@ mod moved_source;
 mod quarantine;
 mod tally;
 mod view;
+mod write;
 
 use std::sync::Arc;
 

@@ -60,13 +60,7 @@ pub(crate) fn check_strict(project: &Project, resolved: &ResolvedDataset) -> Res
 
 impl FlowRun<'_> {
     pub(super) async fn refresh_view(&mut self) -> Result<(RefreshKind, String)> {
-        let fingerprint = Fingerprint::of(
-            self.attempt.project,
-            self.attempt.resolved,
-            self.flow,
-            self.planned,
-        )
-        .await?;
+        let fingerprint = self.fingerprint().await?;
         let outcome = match self.decide(&fingerprint).await? {
             Decision::Nothing => {
                 return Ok((RefreshKind::Unchanged, "no input changed".to_owned()));
@@ -100,13 +94,7 @@ impl FlowRun<'_> {
         &mut self,
         about_to_change: &[DatasetName],
     ) -> Result<(RefreshKind, String)> {
-        let fingerprint = Fingerprint::of(
-            self.attempt.project,
-            self.attempt.resolved,
-            self.flow,
-            self.planned,
-        )
-        .await?;
+        let fingerprint = self.fingerprint().await?;
         let Some(table) = about_to_change.first() else {
             return Ok(match self.decide(&fingerprint).await? {
                 Decision::Nothing => (RefreshKind::Unchanged, "no input changed".to_owned()),

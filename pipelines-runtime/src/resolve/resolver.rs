@@ -25,13 +25,15 @@ pub(crate) enum Mode {
     DryRun,
 }
 
+/// Of a table, and of its quarantine.
+type Columns = (SchemaRef, Option<SchemaRef>);
+
 pub(crate) struct Resolver {
     pub project: Arc<Project>,
     mode: Mode,
     /// The tables that will be refreshed before they are read. Without it, all are read as stored.
     selection: Option<Selection>,
-    /// For each dataset, the columns of its table and of its quarantine.
-    columns: Vec<SetOnce<Result<(SchemaRef, Option<SchemaRef>)>>>,
+    columns: Vec<SetOnce<Result<Columns>>>,
     state: Mutex<State>,
 }
 

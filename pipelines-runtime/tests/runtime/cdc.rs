@@ -7,13 +7,16 @@ use serde_json::json;
 
 use crate::support::{Folder, block_on, depth, rows};
 
+type Key = (i64, &'static str);
+/// Tier and city.
+type Values = [Option<&'static str>; 2];
+
 #[derive(Clone)]
 struct Event {
-    key: (i64, &'static str),
+    key: Key,
     sequence: i64,
     is_delete: bool,
-    /// Tier and city.
-    values: [Option<&'static str>; 2],
+    values: Values,
 }
 
 struct Variant {
@@ -60,7 +63,7 @@ fn model(events: &[Event], variant: &Variant) -> Vec<String> {
         .iter()
         .map(|event| ((event.key, event.sequence), event))
         .collect();
-    let (mut open, mut versions) = (BTreeMap::<_, (i64, [Option<&str>; 2])>::new(), Vec::new());
+    let (mut open, mut versions) = (BTreeMap::<_, (i64, Values)>::new(), Vec::new());
     for event in in_order.values() {
         let before = open.remove(&event.key);
         let values = [0, 1].map(|column| {
@@ -68,7 +71,7 @@ fn model(events: &[Event], variant: &Variant) -> Vec<String> {
                 .filter(|_| variant.ignores_nulls[column])
                 .and_then(|before| before.1[column]))
         });
-        let is_tracked_change = |before: &(i64, [Option<&str>; 2])| {
+        let is_tracked_change = |before: &(i64, Values)| {
             variant.tracked.is_some_and(|tracked| {
                 (0..2).any(|column| tracked[column] && before.1[column] != values[column])
             })
@@ -90,7 +93,7 @@ fn model(events: &[Event], variant: &Variant) -> Vec<String> {
         open.into_iter()
             .map(|(key, (start, values))| (key, values, start, None)),
     );
-    let show = |(key, values, start, end): ((i64, &str), [Option<&str>; 2], i64, Option<i64>)| {
+    let show = |(key, values, start, end): (Key, Values, i64, Option<i64>)| {
         let bounds = variant.tracked.map(|_| {
             format!(
                 "|{start}|{}",

@@ -74,6 +74,13 @@ async fn count_people(ctx: &Context) -> Result<DataFrame> {
         .await
 }
 
+#[table]
+async fn first_seen(ctx: &Context) -> Result<DataFrame> {
+    ctx.stream_skipping_changes("latest_people")
+        .await?
+        .select([col("id")])
+}
+
 #[table(partition_by = "day")]
 struct Days;
 

@@ -59,6 +59,7 @@ fn rust_and_sql_share_one_graph_and_their_functions() {
             "2,b@y.org,2026-01-01,2026-02-01"
         ]
     );
+    assert_eq!(project.rows("SELECT * FROM first_seen"), ["1", "100", "2"]);
     assert_eq!(project.rows("SELECT * FROM counts"), ["none,2"]);
     assert_eq!(
         project.rows("SELECT * FROM days"),

@@ -108,11 +108,21 @@ impl OpenFile {
     }
 }
 
-/// A dictionary for such a column costs time and saves no space.
+/// A dictionary for such a column costs time and saves no space. Short runs of one value, as times
+/// in order have, do not count as repeats.
 fn rarely_repeats(column: &ArrayRef) -> Result<bool> {
     let sample = column.slice(0, column.len().min(SAMPLE_ROWS));
-    let values = sample.len() - sample.null_count();
-    let rows = RowConverter::new(vec![SortField::new(sample.data_type().clone())])?
-        .convert_columns(&[sample])?;
-    Ok(values >= 256 && rows.iter().collect::<HashSet<_>>().len() * 100 > values * 95)
+    let (values, converter) = (
+        sample.len() - sample.null_count(),
+        RowConverter::new(vec![SortField::new(sample.data_type().clone())])?,
+    );
+    let rows = converter.convert_columns(std::slice::from_ref(&sample))?;
+    let mut runs: Vec<_> = (0..sample.len())
+        .filter(|row| sample.is_valid(*row))
+        .map(|row| rows.row(row))
+        .collect();
+    runs.dedup();
+    Ok(values >= 256
+        && runs.len() * 2 > values
+        && HashSet::<_>::from_iter(&runs).len() * 100 > runs.len() * 90)
 }

@@ -17,7 +17,7 @@ use crate::error::Result;
 use crate::incremental::delta::Delta;
 use crate::incremental::node::{Compiled, Node, Rule};
 use crate::incremental::stage::Stage;
-use crate::incremental::state::{KeySet, Refresher, Version};
+use crate::incremental::state::{KeySet, Refresher};
 use crate::plans::{columns_of, extend, filter, project, shaped_as, union_all};
 
 /// How two values of an aggregate, over different rows, give its value over them all.
@@ -162,16 +162,9 @@ pub(super) async fn delta(
         .filter(|_| merging.can_follow(!input.removed.is_empty()))
     else {
         let keys = plain_keys(operator);
-        let changed = KeySet::of(&refresher.run.executor, input.touched()?, &keys).await?;
-        let rows = stage.over(
-            refresher
-                .lookup(&node.inputs[0], Version::After, &keys, &changed)
-                .await?,
-        )?;
-        let stored = stage
-            .stored(refresher, &key_columns[..keys.len()], &changed)
-            .await?;
-        return stage.replace(refresher, node, stored, rows).await;
+        return stage
+            .recompute(refresher, node, &input, &keys, &key_columns[..keys.len()])
+            .await;
     };
 
     let Delta { mut added, removed } = input.through(|rows| stage.over(rows))?;

@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::incremental::delta::Delta;
 use crate::incremental::node::{Compiled, Node, Rule};
 use crate::incremental::stage::Stage;
-use crate::incremental::state::{KeySet, Refresher, Version};
+use crate::incremental::state::Refresher;
 
 /// What every function of the operator is partitioned by.
 fn shared_keys(window: &Window) -> Vec<Expr> {
@@ -40,12 +40,5 @@ pub(super) async fn delta(
         return Ok(Delta::default());
     };
     let keys = shared_keys(window);
-    let changed = KeySet::of(&refresher.run.executor, input.touched()?, &keys).await?;
-    let rows = stage.over(
-        refresher
-            .lookup(&node.inputs[0], Version::After, &keys, &changed)
-            .await?,
-    )?;
-    let stored = stage.stored(refresher, &keys, &changed).await?;
-    stage.replace(refresher, node, stored, rows).await
+    stage.recompute(refresher, node, &input, &keys, &keys).await
 }

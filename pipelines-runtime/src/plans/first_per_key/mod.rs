@@ -3,7 +3,9 @@
 //! Rows that tie are told apart by their other columns. So the same rows always give the same
 //! winner, and an incremental refresh can work out which one is stored.
 
+mod contest;
 mod exec;
+mod repeated;
 
 use std::collections::HashSet;
 use std::fmt;
@@ -23,7 +25,12 @@ use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use datafusion::physical_expr::{create_physical_exprs, create_physical_sort_exprs};
 use datafusion::physical_plan::ExecutionPlan;
 
+use self::contest::Ranking;
+use self::exec::FirstPerKeyExec;
 use super::columns_of;
+
+/// From here on, holding every row costs more than reading the keys twice.
+const MANY_ROWS: usize = 200_000;
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Hash)]
 pub(crate) struct FirstPerKey {
@@ -46,24 +53,63 @@ impl FirstPerKey {
         }
     }
 
-    pub(super) fn to_exec(
+    pub(super) async fn to_exec(
         &self,
         input: Arc<dyn ExecutionPlan>,
         session: &SessionState,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let (schema, properties) = (self.input.schema(), session.execution_props());
-        let keys = create_physical_exprs(&self.keys, schema, properties)?;
-        let ties = create_physical_exprs(
-            self.with_fixed_ties().ties.iter().flatten(),
-            schema,
-            properties,
-        )?;
-        Ok(Arc::new(exec::FirstPerKeyExec::new(
+        let ranking = Ranking {
+            keys: create_physical_exprs(&self.keys, schema, properties)?,
+            order: create_physical_sort_exprs(&self.order, schema, properties)?,
+            ties: create_physical_exprs(
+                self.with_fixed_ties().ties.iter().flatten(),
+                schema,
+                properties,
+            )?,
+        };
+        let mut keys_alone = None;
+        if self.is_worth_reading_twice(&input)? {
+            let keys = self
+                .keys
+                .iter()
+                .enumerate()
+                .map(|(index, key)| key.clone().alias(format!("key{index}")));
+            keys_alone = Some(
+                session
+                    .create_physical_plan(&super::project(self.input.clone(), keys)?)
+                    .await?,
+            );
+        }
+        Ok(Arc::new(FirstPerKeyExec::new(
             input,
-            keys,
-            create_physical_sort_exprs(&self.order, schema, properties)?,
-            ties,
+            keys_alone,
+            ranking.into(),
         )))
+    }
+
+    /// True of many rows that come straight from a table, whose keys can be read without the rest.
+    fn is_worth_reading_twice(&self, input: &Arc<dyn ExecutionPlan>) -> Result<bool> {
+        let is_row_wise = |node: &LogicalPlan| {
+            matches!(
+                node,
+                LogicalPlan::Projection(_)
+                    | LogicalPlan::Filter(_)
+                    | LogicalPlan::SubqueryAlias(_)
+                    | LogicalPlan::TableScan(_)
+            ) && !node.expressions().iter().any(Expr::is_volatile)
+        };
+        let is_large_table = |node: &Arc<dyn ExecutionPlan>| {
+            Ok(node.name() == "TableScanExec"
+                && node
+                    .partition_statistics(None)?
+                    .num_rows
+                    .get_value()
+                    .is_some_and(|rows| *rows >= MANY_ROWS))
+        };
+        Ok(!self.keys.iter().any(Expr::is_volatile)
+            && !self.input.exists(|node| Ok(!is_row_wise(node)))?
+            && input.exists(is_large_table)?)
     }
 }
 

@@ -1,32 +1,21 @@
-//! `MERGE`: one source row for each key is joined to the table, and the first clause that applies
-//! says what becomes of it.
+//! `MERGE`, as it is planned: its keys, its sequence and its clauses.
+
+mod apply;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{Column, DFSchema, NullEquality};
+use datafusion::common::{Column, DFSchema};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::utils::{conjunction, split_conjunction};
-use datafusion::logical_expr::{
-    BinaryExpr, Case, Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, Operator,
-    binary_expr, col, lit, when,
-};
+use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, lit};
 use datafusion::sql::TableReference;
 use pipelines_core::{
     Diagnostic, Merge, MergeAction, MergeCase, MergeClause, did_you_mean, same_name,
 };
 use pipelines_lakehouse::schema::find;
-use pipelines_lakehouse::{ROW_ADDRESS, ScanOptions};
 
-use super::{distinct_values, key_filter};
 use crate::error::{Fault, Result};
-use crate::execute::{Destination, Takes};
-use crate::plans::per_key::{Grouping, KeyRule, Newest};
-use crate::plans::{conform, extend, filter, null_of, project, scan_of};
-use crate::quality::{Judge, plan_condition, plan_value};
-use crate::refresh::FlowRun;
-
-const IS_SOURCE: &str = "__is_source";
-const CLAUSE: &str = "__clause";
-const IS_WRITTEN: &str = "__is_written";
+use crate::plans::{conform, null_of};
+use crate::quality::{plan_condition, plan_value};
 
 #[derive(Debug)]
 pub(crate) struct MergePlan {
@@ -150,153 +139,6 @@ impl MergePlan {
                     .filter(|condition| is_of(condition, source))
             })
             .reduce(Expr::or)
-    }
-
-    fn newest_rows(&self, source: LogicalPlan) -> Result<LogicalPlan> {
-        let first_key = source.schema().fields().len();
-        let keys = self
-            .keys
-            .iter()
-            .enumerate()
-            .map(|(index, key)| key.source.clone().alias(format!("__key_{index}")));
-        let sequence = self
-            .sequence
-            .iter()
-            .map(|sequence| sequence.clone().alias("__sequence"));
-        let keyed = extend(source, keys.chain(sequence))?;
-        let name = |key: &Key| {
-            key.source
-                .column_refs()
-                .into_iter()
-                .map(|column| column.name.clone())
-                .min()
-                .unwrap_or_default()
-        };
-        let rule = KeyRule::Newest(Newest {
-            keys: self
-                .keys
-                .iter()
-                .map(|key| (name(key), key.null_matches))
-                .collect(),
-        });
-        let after_keys = first_key + self.keys.len();
-        Grouping {
-            keys: (first_key..after_keys).collect(),
-            order: self.sequence.as_ref().map(|_| after_keys),
-            rule,
-        }
-        .over(keyed)
-    }
-
-    fn reads_whole_table(&self) -> bool {
-        self.clauses
-            .iter()
-            .any(|clause| clause.case == MergeCase::NotMatchedBySource)
-    }
-
-    /// The table's columns, whether the row is written, and the address of the one that it replaces.
-    fn changed_rows(&self, source: LogicalPlan, stored: LogicalPlan) -> Result<LogicalPlan> {
-        let source = extend(self.newest_rows(source)?, [lit(true).alias(IS_SOURCE)])?;
-        let join_type = if self.reads_whole_table() {
-            JoinType::Full
-        } else {
-            JoinType::Left
-        };
-        let no_keys = (Vec::<Column>::new(), Vec::<Column>::new());
-        let joined = LogicalPlanBuilder::new(source).join_detailed(
-            stored,
-            join_type,
-            no_keys,
-            Some(self.on.clone()),
-            NullEquality::NullEqualsNothing,
-        )?;
-
-        let applies = |(index, clause): (usize, &Clause)| {
-            let is_fresh = self.is_stale.clone().map(Expr::is_not_true);
-            let case = match clause.case {
-                MergeCase::Matched => conjunction(
-                    [col(IS_SOURCE).is_not_null(), col(ROW_ADDRESS).is_not_null()]
-                        .into_iter()
-                        .chain(is_fresh),
-                ),
-                MergeCase::NotMatched => Some(col(ROW_ADDRESS).is_null()),
-                MergeCase::NotMatchedBySource => Some(col(IS_SOURCE).is_null()),
-            };
-            // A condition is judged only for the rows that its clause is about.
-            let number = when(
-                case.unwrap_or(lit(true)),
-                clause.condition.clone().unwrap_or(lit(true)),
-            )
-            .end()?;
-            Ok((number.into(), lit(index as i32).into()))
-        };
-        let clause = Expr::Case(Case::new(
-            None,
-            self.clauses
-                .iter()
-                .enumerate()
-                .map(applies)
-                .collect::<Result<_>>()?,
-            None,
-        ));
-        let chosen = filter(
-            extend(joined.build()?, [clause.alias(CLAUSE)])?,
-            col(CLAUSE).is_not_null(),
-        )?;
-
-        let writing: Vec<_> = self
-            .clauses
-            .iter()
-            .enumerate()
-            .filter_map(|(index, clause)| Some((lit(index as i32), clause.values.as_ref()?)))
-            .collect();
-        let new_value = |index: usize| match writing.is_empty() {
-            true => null_of(self.target.field(index).data_type()),
-            false => {
-                let branches = writing
-                    .iter()
-                    .map(|(number, values)| (number.clone().into(), values[index].clone().into()));
-                Ok(Expr::Case(Case::new(
-                    Some(col(CLAUSE).into()),
-                    branches.collect(),
-                    None,
-                )))
-            }
-        };
-        let indices = 0..self.target.fields().len();
-        let new_values = indices
-            .clone()
-            .map(|index| Ok(new_value(index)?.alias(format!("__new_{index}"))))
-            .collect::<Result<Vec<_>>>()?;
-        let is_written = writing
-            .iter()
-            .map(|(number, _)| col(CLAUSE).eq(number.clone()))
-            .reduce(Expr::or)
-            .unwrap_or(lit(false));
-        let rows = extend(
-            chosen,
-            new_values.into_iter().chain([is_written.alias(IS_WRITTEN)]),
-        )?;
-
-        let stays = |(index, old): (usize, Column)| {
-            binary_expr(
-                col(format!("__new_{index}")),
-                Operator::IsNotDistinctFrom,
-                Expr::Column(old),
-            )
-        };
-        let same_values = self.target.columns().into_iter().enumerate().map(stays);
-        let is_unchanged = conjunction(
-            [col(IS_WRITTEN), col(ROW_ADDRESS).is_not_null()]
-                .into_iter()
-                .chain(same_values),
-        );
-        let named = indices
-            .map(|index| col(format!("__new_{index}")).alias(self.target.field(index).name()));
-        project(
-            filter(rows, is_unchanged.map(|unchanged| !unchanged))?,
-            named.chain([col(IS_WRITTEN), col(ROW_ADDRESS)]),
-        )
     }
 }
 
@@ -426,60 +268,4 @@ fn stale_condition(sequence: &Expr, target: &DFSchema, clauses: &[Clause]) -> Op
             .clone()
             .lt(sequence.clone().transform_up(stored_column).ok()?.data),
     )
-}
-
-impl FlowRun<'_> {
-    pub async fn merge(&mut self, source: LogicalPlan, merge: &MergePlan) -> Result<()> {
-        let (table, files) = (
-            &self.attempt.resolved.table,
-            self.transaction.change.files().await?,
-        );
-        let source = self.kept_rows(source, files.is_empty()).await?;
-        let (columns, values): (Vec<_>, Vec<_>) = merge
-            .keys
-            .iter()
-            .filter_map(|key| Some((key.target.try_as_col()?.name.as_str(), key.source.clone())))
-            .unzip();
-        let mut keys = None;
-        if source.is_small && !columns.is_empty() && !merge.reads_whole_table() {
-            let values = distinct_values(&self.executor, source.rows.clone(), &values).await?;
-            keys = key_filter(
-                table,
-                columns.into_iter().zip(values.columns().iter().cloned()),
-            )?;
-        }
-        let alias = merge
-            .target
-            .qualified_field(0)
-            .0
-            .map(TableReference::table)
-            .unwrap_or_default();
-        let stored = scan_of(
-            alias,
-            table.scan(
-                files.clone(),
-                ScanOptions {
-                    with_addresses: true,
-                    keys,
-                },
-            ),
-        )?;
-        let destination = Destination {
-            deletes_at: Some(ROW_ADDRESS),
-            rows_so_far: Some(self.executor.writes.rows_so_far.clone()),
-            ..self.executor.destination(table, Takes::Where(IS_WRITTEN))?
-        };
-        let rows = merge.changed_rows(source.rows, stored)?;
-        let mut written = self
-            .executor
-            .write(
-                &rows,
-                Judge::default(),
-                vec![destination],
-                &table.sort_columns(),
-            )
-            .await?;
-        self.tally.misfits += written.misfits;
-        self.change_rows(written.outputs.remove(0), &files).await
-    }
 }
