@@ -48,7 +48,13 @@ fn power(exponent: i32) -> Option<i256> {
 }
 
 pub(crate) fn divide(dividend: i256, divisor: i256, rounding: Rounding) -> Option<i128> {
-    let quotient = dividend.checked_div(divisor)?;
+    let narrow = dividend
+        .to_i128()
+        .zip(divisor.to_i128())
+        .and_then(|(a, b)| a.checked_div(b));
+    let quotient = narrow
+        .map(i256::from_i128)
+        .or_else(|| dividend.checked_div(divisor))?;
     let remainder = dividend
         .wrapping_sub(quotient.wrapping_mul(divisor))
         .wrapping_abs();

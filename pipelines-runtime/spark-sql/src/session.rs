@@ -38,6 +38,8 @@ pub fn session_builder(
     options.execution.time_zone = Some(Zone::parse(&settings.time_zone)?.to_string());
     // These filters can drop the NULL keys that NOT IN and null-safe joins must see.
     options.optimizer.enable_join_dynamic_filter_pushdown = false;
+    // With ORDER BY and LIMIT, this drops the groups whose minimum or maximum is NULL.
+    options.optimizer.enable_topk_aggregation = false;
     // The logical and physical plans disagree on whether some CASEs can be NULL, to no effect.
     options.execution.skip_physical_aggregate_schema_check = true;
     Ok(SessionStateBuilder::new()

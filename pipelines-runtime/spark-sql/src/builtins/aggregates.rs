@@ -7,7 +7,7 @@ use datafusion::functions_window::nth_value::{first_value_udwf, last_value_udwf}
 
 use super::comparison::{check_comparable, normalized};
 use super::{Call, Definition, call, checked_as, def, structs};
-use crate::accumulators::Sum;
+use crate::accumulators::{NthPresent, Sum};
 use crate::kernel::kernel;
 use crate::types::{decimal, is_interval};
 use crate::value::Value;
@@ -68,6 +68,9 @@ pub(super) const FUNCTIONS: &[Definition] = &[
         c.sibling("max", [c.arg(0)])
     }),
     def("bit_and bit_or bit_xor", "integer", |c| {
+        if c.clauses.distinct {
+            return plan_err!("`{}` with DISTINCT is not supported", c.name);
+        }
         let (function, returns) = match c.name {
             "bit_and" => (bit_and_or_xor::bit_and_udaf(), c.type_of(0)),
             "bit_or" => (bit_and_or_xor::bit_or_udaf(), c.type_of(0)),
@@ -84,6 +87,9 @@ pub(super) const FUNCTIONS: &[Definition] = &[
             let (first, returns) = (c.name == "first", c.type_of(0));
             match (&c.clauses.over, &c.clauses.filter) {
                 (Some(_), Some(_)) => plan_err!("`{}` over a window cannot have a FILTER", c.name),
+                (Some(_), None) if c.clauses.ignore_nulls => {
+                    Ok(c.window(NthPresent::at(if first { 1 } else { -1 }), returns))
+                }
                 (Some(_), None) => Ok(c.window(
                     if first {
                         first_value_udwf()

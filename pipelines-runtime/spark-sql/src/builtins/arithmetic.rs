@@ -10,6 +10,7 @@ use super::{Call, Definition, date_arithmetic, def};
 use crate::cast::display::quoted;
 use crate::decimal::{self, Rounding, range_of, scale_of, widen};
 use crate::kernel::Row;
+use crate::text::number::POWERS_OF_TEN;
 use crate::types::coercion::{digits, wider};
 use crate::types::{self, MAX_PRECISION, is_datetime, is_interval, type_name};
 use crate::value::Value;
@@ -235,8 +236,14 @@ fn on_digits(
         _ => ((s2 - s1).max(0), (s1 - s2).max(0), s1.max(s2)),
     };
     let small = i64::try_from(left).is_ok() && i64::try_from(right).is_ok();
-    if small && shift1 == 0 && shift2 == 0 && exact_scale == scale {
-        return Some(apply(operator, left, right, 0));
+    if small && shift1.max(shift2) <= 18 && exact_scale == scale {
+        let shifted = |digits: i128, shift: i32| digits * POWERS_OF_TEN[shift as usize];
+        return Some(apply(
+            operator,
+            shifted(left, shift1),
+            shifted(right, shift2),
+            0,
+        ));
     }
     let exact = apply(
         operator,

@@ -1,5 +1,8 @@
 //! CASE, and the functions that choose among their arguments.
 
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, PrimitiveArray, downcast_primitive_array};
 use arrow::compute::is_not_null;
 use arrow::compute::kernels::zip::zip;
 use arrow::datatypes::DataType;
@@ -8,9 +11,8 @@ use datafusion::logical_expr::{Case, Expr, cast};
 
 use super::comparison::condition;
 use super::{Call, Definition, call, def};
-use crate::kernel::Row;
 use crate::rules::{is_fallible, opaque_boolean};
-use crate::types::{catalog_name, is_datetime, is_interval};
+use crate::types::{catalog_name, is_interval};
 use crate::value::{Value, unify};
 
 pub(super) const FUNCTIONS: &[Definition] = &[
@@ -142,16 +144,36 @@ fn coalesce(mut c: Call) -> Result<Value> {
     }
     // Nothing can fail, so computing every argument once is cheaper than CASE's filtering.
     let returns = c.type_of(0);
-    let first = |r: Row| (0..r.arity()).find(|arg| !r.is_null(*arg));
-    if returns.is_integer() || is_datetime(&returns) {
-        return Ok(c
-            .kernel()
-            .seeing_nulls()
-            .rows_as(returns, move |r| first(r).map(|arg| r.int(arg))));
-    }
     Ok(c.kernel().infallible().arrays(returns, |batch| {
         (1..batch.arrays.len()).try_fold(batch.array(0)?, |first, next| {
-            Ok(zip(&is_not_null(&first)?, &first, &batch.array(next)?)?)
+            if first.logical_null_count() == 0 {
+                return Ok(first);
+            }
+            let next = batch.array(next)?;
+            let (first, next) = (first.as_ref(), next.as_ref());
+            downcast_primitive_array!(
+                (first, next) => Ok(fill_nulls(first, next)),
+                _ => Ok(zip(&is_not_null(first)?, &first, &next)?)
+            )
         })
     }))
+}
+
+fn fill_nulls<T: ArrowPrimitiveType>(
+    first: &PrimitiveArray<T>,
+    next: &PrimitiveArray<T>,
+) -> ArrayRef {
+    let mut values = first.values().to_vec();
+    if let Some(nulls) = first.nulls() {
+        (!nulls.inner())
+            .set_indices()
+            .for_each(|at| values[at] = next.value(at));
+    }
+    let nulls = first
+        .nulls()
+        .zip(next.nulls())
+        .map(|(a, b)| (a.inner() | b.inner()).into());
+    Arc::new(
+        PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(first.data_type().clone()),
+    )
 }

@@ -5,7 +5,6 @@ use std::f64::consts;
 use arrow::datatypes::DataType::*;
 use datafusion::common::{Result, exec_err, plan_err};
 use datafusion::functions::math::random;
-use datafusion::logical_expr::{Operator, binary_expr};
 use datafusion_spark::function::{bitwise, math};
 
 use super::{Call, Definition, call, def};
@@ -68,18 +67,16 @@ pub(super) const FUNCTIONS: &[Definition] = &[
             "`rand` with a seed is not supported, as its values depend on how Spark splits the rows"
         ),
     }),
-    def("& bit-or ^", "any any", |c| {
-        let operator = match c.name {
-            "&" => Operator::BitwiseAnd,
-            "^" => Operator::BitwiseXor,
-            _ => Operator::BitwiseOr,
+    def("& bit-or ^", "any any", |mut c| {
+        let apply: fn(i64, i64) -> i64 = match c.name {
+            "&" => |a, b| a & b,
+            "^" => |a, b| a ^ b,
+            _ => |a, b| a | b,
         };
-        let sides = super::signature::apply(c.name, "integer integer", unify(c.name, c.args)?)?;
-        Ok(sides[0].like(binary_expr(
-            sides[0].expr.clone(),
-            operator,
-            sides[1].expr.clone(),
-        )))
+        // DataFusion's own operators would be simplified as if `x ^ x` could not be NULL.
+        c.args = super::signature::apply(c.name, "integer integer", unify(c.name, c.args)?)?;
+        let returns = c.type_of(0);
+        c.rows_as(returns, move |r| apply(r.int(0), r.int(1)))
     }),
     def("~", "integer", |c| {
         let returns = c.type_of(0);

@@ -1,11 +1,13 @@
 //! The functions that exist only over a window.
 
 use arrow::datatypes::DataType::*;
-use datafusion::common::{Result, plan_err};
+use datafusion::common::{Result, ScalarValue, plan_err};
 use datafusion::functions_window::{cume_dist, lead_lag, nth_value, ntile, rank, row_number};
-use datafusion::logical_expr::{WindowFrame, cast};
+use datafusion::logical_expr::WindowFrameBound::{Following, Preceding};
+use datafusion::logical_expr::{WindowFrame, WindowFrameUnits, cast};
 
 use super::{Call, Definition, call, def};
+use crate::accumulators::NthPresent;
 use crate::value::Value;
 
 pub(super) const FUNCTIONS: &[Definition] = &[
@@ -34,6 +36,10 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     def("lag lead", "any int=1 any?", offset),
     def("nth_value", "any int", |c| {
         let (returns, args) = (c.type_of(0), [c.arg(0), positive(&c, 1)?]);
+        if c.clauses.ignore_nulls {
+            let function = NthPresent::at(c.constant_int(1)?.into());
+            return Ok(c.with_args(&args[..1]).window(function, returns));
+        }
         Ok(c.with_args(args)
             .window(nth_value::nth_value_udwf().into(), returns))
     }),
@@ -60,15 +66,38 @@ fn ordered(mut c: Call) -> Result<Call> {
     Ok(c)
 }
 
+/// All the rows before the current one, or all those after it.
+fn one_side(before: bool) -> WindowFrame {
+    let (all, one) = (ScalarValue::UInt64(None), ScalarValue::UInt64(Some(1)));
+    let (start, end) = if before {
+        (Preceding(all), Preceding(one))
+    } else {
+        (Following(one), Following(all))
+    };
+    WindowFrame::new_bounds(WindowFrameUnits::Rows, start, end)
+}
+
 fn offset(c: Call) -> Result<Value> {
     let (returns, rows) = (c.type_of(0), i64::from(c.constant_int(1)?));
-    let function = if (c.name == "lag") == (rows >= 0) {
+    let backwards = (c.name == "lag") == (rows >= 0);
+    let function = if backwards {
         lead_lag::lag_udwf()
     } else {
         lead_lag::lead_udwf()
     };
     let shifted = |value: Value| {
         let returns = value.data_type.clone();
+        if c.clauses.ignore_nulls {
+            let mut c = ordered(c.clone())?.with_args([value]);
+            c.clauses
+                .over
+                .iter_mut()
+                .for_each(|over| over.frame = one_side(backwards));
+            return Ok(c.window(
+                NthPresent::at(if backwards { -rows.abs() } else { rows.abs() }),
+                returns,
+            ));
+        }
         Ok(ordered(c.clone())?
             .with_args([value, Value::literal(rows.abs())])
             .window(function.clone().into(), returns))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
 use arrow::compute::CastOptions;
 use arrow::datatypes::DataType::{self, *};
-use arrow::datatypes::i256;
+use arrow::datatypes::{Date32Type, TimestampMicrosecondType, i256};
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 
 use super::display;
@@ -14,7 +14,7 @@ use crate::kernel::{Batch, Plain, Row};
 use crate::nested::{compact, struct_field};
 use crate::text::calendar::{self, DAY, SECOND};
 use crate::text::number::{parse_boolean, parse_float, parse_integer};
-use crate::text::{parse_date, parse_decimal, parse_timestamp};
+use crate::text::{Zone, parse_date, parse_decimal, parse_timestamp};
 use crate::types::type_name;
 
 /// Spark's cast of the batch's one argument.
@@ -31,6 +31,12 @@ pub(super) fn convert(batch: &Batch) -> Result<ArrayRef> {
         (Utf8View, _) => from_text(batch),
         (_, List(_) | Map(..) | Struct(_)) => {
             map_children(array, to, &|child, to| convert(&batch.over(child, to)))
+        }
+        (Timestamp(..), Date32) if batch.zone == Zone::UTC => {
+            let instants = array.as_primitive::<TimestampMicrosecondType>();
+            Ok(Arc::new(instants.unary::<_, Date32Type>(|instant| {
+                instant.div_euclid(DAY) as i32
+            })))
         }
         (Date32 | Timestamp(..), Date32) => {
             each(batch, |row| Some(row.local(0).div_euclid(DAY) as i32))

@@ -90,6 +90,14 @@ impl Kernel {
     }
 }
 
+/// The same value, of which DataFusion knows nothing but its type.
+pub(crate) fn opaque(value: Value) -> Value {
+    let returns = value.data_type.clone();
+    kernel("opaque", vec![value])
+        .infallible()
+        .arrays(returns, |batch| batch.array(0))
+}
+
 pub(crate) fn session_zone(config: &ConfigOptions) -> Result<Zone> {
     (config.execution.time_zone.as_deref()).map_or(Ok(Zone::UTC), Zone::parse)
 }

@@ -8,6 +8,7 @@ mod binder;
 mod calls;
 mod correlation;
 mod from;
+mod generators;
 mod grouping;
 mod joins;
 mod lambdas;

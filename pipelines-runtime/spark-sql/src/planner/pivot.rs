@@ -9,7 +9,7 @@ use itertools::Itertools;
 use sqlparser::ast::{self, ExprWithAlias, Ident, NullInclusion, PivotValueSource};
 
 use super::Planner;
-use super::from::Generated;
+use super::generators::Generated;
 use super::grouping::Grouping;
 use super::names::{output_name, own_name};
 use super::table::{Named, Table};

@@ -11,7 +11,7 @@ use sqlparser::ast::{self, SetExpr, SetOperator, SetQuantifier, TableAlias};
 
 use super::table::{Named, Reach, Table};
 use super::{Cte, Planner};
-use crate::kernel::kernel;
+use crate::kernel::{kernel, opaque};
 use crate::types::coercion::comparable;
 use crate::types::{same_name, type_name};
 use crate::value::Value;
@@ -49,13 +49,14 @@ impl Planner<'_> {
             );
         };
         let start = self.set_expression(*left)?.with_column_names(alias)?;
+        // The step's rows have the start's schema, which must therefore allow NULL.
         let mut columns = start
             .visible()
-            .map(|column| Named::new(&column.name, nullable(column.value.clone())))
+            .map(|column| Named::new(&column.name, opaque(column.value.clone())))
             .collect_vec();
         columns.push(Named {
             reach: Reach::Carried,
-            ..Named::new(self.unique("__step"), nullable(Value::literal(1_i64)))
+            ..Named::new(self.unique("__step"), opaque(Value::literal(1_i64)))
         });
         // The alias keeps DataFusion from pruning columns that only the next step reads.
         let start = self.alias(Table::project(start.plan, columns)?, None, Vec::new())?;
@@ -90,14 +91,6 @@ impl Planner<'_> {
     }
 }
 
-/// The step's rows have the start's schema, which must therefore allow NULL.
-fn nullable(value: Value) -> Value {
-    let returns = value.data_type.clone();
-    kernel("nullable", vec![value])
-        .infallible()
-        .arrays(returns, |batch| batch.array(0))
-}
-
 fn like_start(step: Table, start: &Table) -> Result<Table> {
     let count = step
         .columns
@@ -119,7 +112,7 @@ fn like_start(step: Table, start: &Table) -> Result<Table> {
                 type_name(from)
             );
         }
-        values.push(nullable(ours.value.clone().cast(to)?));
+        values.push(opaque(ours.value.clone().cast(to)?));
     }
     values.push(
         kernel("next_step", vec![count.value.clone()]).rows(|r| match r.int(0) {

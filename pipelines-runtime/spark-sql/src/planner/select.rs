@@ -10,7 +10,7 @@ use sqlparser::ast::{
 
 use super::Planner;
 use super::binder::Binder;
-use super::from::{Generated, generator_call};
+use super::generators::{Generated, generator_call};
 use super::names::output_name;
 use super::output::finish;
 use super::table::{Named, Reach, Table};

@@ -7,7 +7,7 @@ use datafusion::logical_expr::ident;
 use sqlparser::ast::{self, FunctionArguments, Select, VisitMut};
 
 use super::Planner;
-use super::from::Generated;
+use super::generators::Generated;
 use super::table::{Named, Reach, Table};
 use crate::builtins::arrays::element_of;
 use crate::builtins::{call, structs};

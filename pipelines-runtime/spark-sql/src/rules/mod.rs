@@ -2,8 +2,9 @@
 
 mod checked_data_frames;
 mod distinct_names;
+mod filter_pushdown;
 mod guards;
-mod inner_filters_first;
+mod keep_distinct;
 mod null_safe_keys;
 
 use std::sync::Arc;
@@ -21,12 +22,20 @@ pub(crate) fn optimizer_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
         .iter_mut()
         .filter(|rule| rule.name() == "push_down_filter")
     {
-        *rule = Arc::new(inner_filters_first::InnerFiltersFirst(Arc::clone(rule)));
+        *rule = Arc::new(filter_pushdown::FilterPushdown(Arc::clone(rule)));
     }
-    let joins = rules
-        .iter()
-        .position(|rule| rule.name() == "extract_equijoin_predicate");
-    rules.insert(joins.unwrap_or(0), Arc::new(null_safe_keys::NullSafeKeys));
+    let mut insert_before = |name, rule| {
+        let place = rules.iter().position(|stock| stock.name() == name);
+        rules.insert(place.unwrap_or(0), rule);
+    };
+    insert_before(
+        "replace_distinct_aggregate",
+        Arc::new(keep_distinct::KeepDistinct),
+    );
+    insert_before(
+        "extract_equijoin_predicate",
+        Arc::new(null_safe_keys::NullSafeKeys),
+    );
     rules.push(Arc::new(guards::Guards));
     rules
 }

@@ -8,6 +8,7 @@ use datafusion::execution::SessionState;
 use datafusion::prelude::DataFrame;
 use futures::FutureExt;
 use pipelines_spark_sql::type_name;
+use rand::prelude::*;
 use serde_json::{Value, json};
 
 use crate::harness::{path, plan, run, session, texts};
@@ -136,3 +137,54 @@ macro_rules! topics {
 }
 
 topics! { numbers casts strings dates nested aggregates queries mixed }
+
+/// Swaps words between the recorded queries, which mostly gives nonsense that must be refused.
+#[test]
+fn mangled_queries_never_panic() {
+    run(|| async {
+        let (state, mut rng) = (session("UTC"), StdRng::seed_from_u64(4));
+        let topics = [
+            "numbers",
+            "casts",
+            "strings",
+            "dates",
+            "nested",
+            "aggregates",
+            "queries",
+            "mixed",
+        ];
+        let cases: Vec<_> = topics
+            .iter()
+            .flat_map(|topic| cases(&path(&format!("tests/answers/{topic}.jsonl"))))
+            .collect();
+        let queries: Vec<Vec<_>> = cases
+            .iter()
+            .map(|case| {
+                case["sql"]
+                    .as_str()
+                    .unwrap()
+                    .split_inclusive([' ', '(', ')', ','])
+                    .collect()
+            })
+            .collect();
+        let mut panics = Vec::new();
+        for _ in 0..500 {
+            let (mut words, other) = (
+                queries.choose(&mut rng).unwrap().clone(),
+                queries.choose(&mut rng).unwrap(),
+            );
+            let place = rng.random_range(0..words.len());
+            let fits = |word: &&&str| word.chars().last() == words[place].chars().last();
+            words[place] = other.iter().filter(fits).choose(&mut rng).unwrap_or(&"");
+            let sql = words.concat();
+            if AssertUnwindSafe(answer(&state, &sql))
+                .catch_unwind()
+                .await
+                .is_err()
+            {
+                panics.push(sql);
+            }
+        }
+        assert!(panics.is_empty(), "{panics:#?}");
+    });
+}
