@@ -116,18 +116,18 @@ impl Accumulator for Moments {
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
-        let Self {
-            count,
-            mean_x,
-            mean_y,
-            xx,
-            cx,
-            cy,
-            xy,
-            xxx,
-            xxxx,
-        } = *self;
-        let values = [count, mean_x, mean_y, xx, cx, cy, xy, xxx, xxxx].map(ScalarValue::from);
+        let values = [
+            self.count,
+            self.mean_x,
+            self.mean_y,
+            self.xx,
+            self.cx,
+            self.cy,
+            self.xy,
+            self.xxx,
+            self.xxxx,
+        ]
+        .map(ScalarValue::from);
         Ok(ScalarValue::List(ScalarValue::new_list_nullable(
             &values,
             &DataType::Float64,

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use datafusion::common::{Column, DFSchema, JoinType, Result, TableReference, plan_err};
+use datafusion::common::{Column, JoinType, Result, TableReference, plan_err};
 use datafusion::functions_window::row_number::row_number;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 use datafusion::logical_expr::{
@@ -18,49 +18,11 @@ use datafusion::logical_expr::{
 use itertools::Itertools;
 
 use super::Planner;
+use super::outer_references::outer_column;
 use super::table::{extended, projection};
 use crate::builtins::call;
 use crate::lift::{has, replace};
 use crate::value::Value;
-
-pub(super) fn is_correlated(plan: &LogicalPlan) -> bool {
-    !plan.all_out_ref_exprs().is_empty()
-}
-
-/// Makes plain columns of the outer references that `schema` has.
-pub(super) fn resolve_outer(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
-    replace(&mut expr, |part| {
-        outer_column(part)
-            .filter(|column| schema.has_column(column))
-            .cloned()
-            .map(Expr::Column)
-    })?;
-    Ok(expr)
-}
-
-/// The columns that a subquery expression takes from the query that it stands in.
-pub(super) fn columns_used(expr: &Expr) -> Vec<Column> {
-    let references = match expr {
-        Expr::ScalarSubquery(subquery) => &subquery.outer_ref_columns,
-        Expr::Not(inner) => return columns_used(inner),
-        Expr::Exists(exists) => &exists.subquery.outer_ref_columns,
-        Expr::InSubquery(test) => &test.subquery.outer_ref_columns,
-        _ => &Vec::new(),
-    };
-    references
-        .iter()
-        .filter_map(outer_column)
-        .chain(expr.column_refs())
-        .cloned()
-        .collect()
-}
-
-fn outer_column(expr: &Expr) -> Option<&Column> {
-    match expr {
-        Expr::OuterReferenceColumn(_, column) => Some(column),
-        _ => None,
-    }
-}
 
 /// Of the aggregates that plans have, only a count of no rows is not NULL.
 pub(super) fn zero_if_count(aggregate: &Expr, result: Expr) -> Expr {

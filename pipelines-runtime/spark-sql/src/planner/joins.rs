@@ -6,8 +6,8 @@ use itertools::Itertools;
 use sqlparser::ast::{JoinConstraint, JoinOperator, Spanned, TableFactor, TableWithJoins};
 
 use super::Planner;
-use super::correlation::columns_used;
 use super::names::name_parts;
+use super::outer_references::columns_used;
 use super::subquery_joins::needs_join;
 use super::table::{Named, Reach, Table};
 use crate::builtins::call;

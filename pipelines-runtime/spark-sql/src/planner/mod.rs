@@ -15,6 +15,7 @@ mod lambdas;
 mod literals;
 mod names;
 mod node;
+mod outer_references;
 mod output;
 mod pivot;
 mod recursion;
@@ -27,6 +28,7 @@ mod time_windows;
 
 use std::collections::HashSet;
 
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, Result, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{EmptyRelation, Expr, LogicalPlan, LogicalPlanBuilder};
@@ -42,6 +44,8 @@ use crate::Relation;
 use crate::error::{Locate, syntax_error};
 use crate::kernel::{in_zone, session_zone};
 use table::Table;
+
+const MAX_STEPS: usize = 50_000;
 
 pub(crate) const METADATA: &str = "_metadata";
 
@@ -123,6 +127,16 @@ impl<'a> Planner<'a> {
             }
         };
         self.ctes.truncate(outer_ctes);
+        // Each use of a CTE is a copy of its plan, so a short query can stand for a huge one.
+        let mut steps = 0;
+        if table.plan.exists(|_| {
+            steps += 1;
+            Ok(steps > MAX_STEPS)
+        })? {
+            return plan_err!(
+                "this query has more than {MAX_STEPS} steps, counting a CTE or a view each time it is read\nhint: store a part of it as a materialized view"
+            );
+        }
         self.limit(table, query.limit_clause)
     }
 

@@ -16,8 +16,9 @@ use datafusion::logical_expr::{
 };
 
 use super::Planner;
-use super::correlation::{is_correlated, resolve_outer, zero_if_count};
+use super::correlation::zero_if_count;
 use super::names::from_outside;
+use super::outer_references::{is_correlated, resolve_outer};
 use crate::builtins::call;
 use crate::kernel::kernel;
 use crate::lift::{has, is_aggregate, lift, replace, try_replace};

@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from py4j.protocol import Py4JJavaError  # type: ignore[import-untyped]
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 from pyspark.sql.functions import col
@@ -39,7 +40,7 @@ def answer(spark: SparkSession, sql: str) -> dict[str, Any]:
         rows = numbered.select([col(name).cast("string") for name in numbered.columns]).collect()
     except PySparkException as error:
         return {"error": error.getCondition() or type(error).__name__}
-    except Exception as error:  # Some of Java's own exceptions come through unwrapped.
+    except Py4JJavaError as error:  # Some of Java's own exceptions come through unwrapped.
         return {"error": type(error).__name__}
     return {
         "names": [name if re.fullmatch(r"[^\W\d]\w*", name) and name in sql else None for name in frame.columns],

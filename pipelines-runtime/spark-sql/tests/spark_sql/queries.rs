@@ -371,6 +371,12 @@ fn large_queries_run_and_huge_ones_are_refused() {
                 ),
                 format!("SELECT id a0{} FROM range(1)", doubling(8 * scale)),
                 format!("SELECT {}0", chain("- ", 100 * scale)),
+                format!(
+                    "WITH t0 AS (SELECT 0){} SELECT * FROM t3",
+                    (1..4 * scale)
+                        .map(|n| format!(", t{n} AS (TABLE t{0} UNION ALL TABLE t{0})", n - 1))
+                        .collect::<String>()
+                ),
             ]
         };
         for sql in sized(1) {
