@@ -1,6 +1,6 @@
 //! What `AUTO CDC` refuses. Its results are tested against a model in the runtime.
 
-use crate::project;
+use crate::{EVENTS, project};
 
 fn pipeline(constraints: &str, clauses: &str) -> String {
     format!(
@@ -85,4 +85,26 @@ fn mistakes_in_the_clauses_are_refused() {
     ] {
         project(&[&pipeline("", clauses)]).refuses(2, &["dry-run"], &[saying]);
     }
+}
+
+#[test]
+fn the_sequence_and_the_delete_condition_see_events_before_any_cast() {
+    let project = project(&[EVENTS, "
+        CREATE TEMPORARY VIEW tenths AS SELECT id, n / 10 AS n, if(n = 0, 'gone', string(n)) AS label FROM STREAM(events);
+        CREATE STREAMING TABLE t (id INT, n INT, label INT);
+        CREATE FLOW f AS AUTO CDC INTO t FROM STREAM(tenths) KEYS (id) APPLY AS DELETE WHEN n = 0 SEQUENCE BY n;"]);
+    project.arrive("a", "1,4 1,3 2,0");
+    project.run(&[]);
+    assert_eq!(project.rows("SELECT * FROM t"), ["1,0,4"]);
+}
+
+#[test]
+fn both_zeros_are_one_key() {
+    let project = project(&["CREATE FLOW f AS AUTO CDC INTO t
+        FROM STREAM read_files('in', format => 'csv', schema => 'id DOUBLE, n INT') KEYS (id) SEQUENCE BY n;"]);
+    for (name, row) in [("a", "0.0,1"), ("b", "-0.0,2")] {
+        project.arrive(name, row);
+        project.run(&[]);
+    }
+    assert_eq!(project.rows("SELECT n FROM t"), ["2"]);
 }

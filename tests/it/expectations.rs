@@ -107,3 +107,42 @@ fn a_views_quarantine_holds_the_rows_that_are_rejected_now() {
         );
     }
 }
+
+#[test]
+fn a_view_that_a_stream_joins_to_quarantines_each_row_once() {
+    let project = project(&[EVENTS, "
+        CREATE TEMPORARY VIEW known (CONSTRAINT positive EXPECT (id > 0) ON VIOLATION QUARANTINE) AS SELECT * FROM VALUES (1), (-1) AS t(id);
+        CREATE STREAMING TABLE joined AS SELECT e.n FROM STREAM(events) e JOIN known k ON e.id = k.id;"]);
+    for name in ["a", "b"] {
+        project.arrive(name, "1,1");
+        project.run(&[]);
+    }
+    assert_eq!(project.rows("SELECT id FROM joined_quarantine"), ["-1"]);
+}
+
+#[test]
+fn a_column_that_is_judged_as_text_and_typed_is_quarantined_as_text() {
+    let project = project(&["
+        CREATE TEMPORARY VIEW raw (CONSTRAINT number EXPECT (try_cast(n AS INT) IS NOT NULL) ON VIOLATION QUARANTINE)
+        AS SELECT * FROM STREAM read_files('in', format => 'csv', schema => 'id INT, n STRING');
+        CREATE STREAMING TABLE typed (CONSTRAINT positive EXPECT (n > 0) ON VIOLATION QUARANTINE) AS SELECT id, int(n) AS n FROM STREAM(raw);"]);
+    project.arrive("a", "1,x 2,-1 3,1");
+    project.run(&[]);
+    assert_eq!(
+        project.rows("SELECT n, _rejection_reason FROM typed_quarantine"),
+        ["-1,positive", "x,number"]
+    );
+}
+
+#[test]
+fn a_views_quarantine_comes_back_whole_after_a_drop() {
+    let project = project(&[
+        EVENTS,
+        "CREATE MATERIALIZED VIEW good (CONSTRAINT positive EXPECT (n > 0) ON VIOLATION QUARANTINE) AS SELECT * FROM events;",
+    ]);
+    project.arrive("a", "1,-1");
+    project.run(&[]);
+    project.ok(&["drop", "good_quarantine"]);
+    project.run(&[]);
+    assert_eq!(project.rows("SELECT id FROM good_quarantine"), ["1"]);
+}

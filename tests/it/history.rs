@@ -82,3 +82,35 @@ fn cdc_state_is_restored_with_its_table() {
     project.run(&[]);
     assert_eq!(project.rows("SELECT * FROM t"), ["1,2"]);
 }
+
+#[test]
+fn restore_undoes_the_last_refresh_even_if_that_kept_no_row() {
+    let project = project(&[
+        EVENTS,
+        "CREATE STREAMING TABLE good (CONSTRAINT positive EXPECT (n > 0) ON VIOLATION QUARANTINE) AS SELECT * FROM STREAM(events);",
+    ]);
+    for (name, row) in [("a", "1,1"), ("b", "2,2"), ("c", "3,-3")] {
+        project.arrive(name, row);
+        project.run(&[]);
+    }
+    project.ok(&["restore", "good"]);
+    assert_eq!(
+        project.rows("SELECT id FROM good UNION ALL SELECT id FROM good_quarantine"),
+        ["1", "2"]
+    );
+}
+
+#[test]
+fn restore_is_refused_above_a_protected_stream() {
+    let project = project(&[
+        EVENTS,
+        crate::MIRROR,
+        "CREATE STREAMING TABLE kept TBLPROPERTIES ('pipelines.reset.allowed' = 'false') AS SELECT * FROM STREAM(mirror);",
+    ]);
+    for name in ["a", "b"] {
+        project.arrive(name, "1,1");
+        project.run(&[]);
+    }
+    project.refuses(1, &["restore", "events"], &["`default.kept` streams from"]);
+    assert_eq!(project.rows("SELECT count(*) FROM events"), ["2"]);
+}

@@ -140,3 +140,43 @@ fn a_large_file_is_kept_and_its_rows_are_deleted_by_position() {
         ["150001,150001"]
     );
 }
+
+#[test]
+fn conditions_and_values_see_the_source_before_any_cast() {
+    let project = project(&["
+        CREATE STREAMING TABLE t (id INT, n INT, cents INT);
+        CREATE FLOW f AS MERGE INTO t USING (SELECT id, n / 4 AS n FROM STREAM(events)) s ON t.id = s.id
+        WHEN MATCHED AND s.n > 1 THEN UPDATE SET *
+        WHEN NOT MATCHED THEN INSERT (id, cents) VALUES (s.id, s.n * 100);", EVENTS]);
+    project.arrive("a", "1,5 2,1");
+    project.run(&[]);
+    project.arrive("b", "1,5 2,4");
+    project.run(&[]);
+    assert_eq!(project.rows("SELECT * FROM t"), ["1,1,125", "2,,25"]);
+}
+
+#[test]
+fn a_late_row_is_passed_over_however_the_table_stores_the_sequence() {
+    for (columns, clauses) in [
+        (
+            "id BIGINT, last_n DECIMAL(20,0)",
+            "WHEN MATCHED THEN UPDATE SET last_n = s.n WHEN NOT MATCHED THEN INSERT (id, last_n) VALUES (s.id, s.n)",
+        ),
+        (
+            "id INT, n STRING",
+            "WHEN MATCHED AND s.n < 0 THEN UPDATE SET id = -1 WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *",
+        ),
+    ] {
+        let project = project(&[EVENTS, &format!("CREATE STREAMING TABLE t ({columns});
+            CREATE FLOW f AS MERGE INTO t USING (SELECT * FROM STREAM(events)) s ON t.id = s.id SEQUENCE BY s.n {clauses};")]);
+        project.arrive("a", "1,10 2,10");
+        project.run(&[]);
+        project.arrive("b", "1,9 2,11");
+        project.run(&[]);
+        assert_eq!(
+            project.rows("SELECT * FROM t"),
+            ["1,10", "2,11"],
+            "{columns}"
+        );
+    }
+}

@@ -196,3 +196,50 @@ fn streaming_from_changed_rows_is_an_error_unless_such_commits_are_skipped() {
     project.run(&[]);
     assert_eq!(project.rows("SELECT * FROM mirror"), ["1,1", "2,2"]);
 }
+
+#[test]
+fn rows_that_come_by_another_way_are_not_added_again() {
+    let files = "STREAM read_files('in', format => 'csv', schema => 'id BIGINT, n BIGINT')";
+    let flow = |name: &str, once: &str, source: &str| {
+        format!(
+            "{EVENTS}{MIRROR} CREATE FLOW {name} AS INSERT {once} INTO copy BY NAME SELECT * FROM {source};"
+        )
+    };
+    for (before, after) in [
+        (flow("a", "", files), flow("a", "", "STREAM(events)")),
+        (flow("a", "", "STREAM(mirror)"), flow("a", "", files)),
+        (
+            flow("a", "", "STREAM(events)"),
+            flow("b", "", "STREAM(mirror)"),
+        ),
+        (flow("a", "ONCE", "events"), flow("a", "", "STREAM(events)")),
+        (
+            flow("a", "ONCE", "events"),
+            flow("b", "ONCE", "events WHERE id > 0"),
+        ),
+    ] {
+        let project = project(&[&before]);
+        project.arrive("a", "1,1");
+        project.run(&[]);
+        project.sql(&after);
+        project.refuses(1, &["run"], &["a second time"]);
+        assert_eq!(project.rows("SELECT id FROM copy"), ["1"], "{after}");
+    }
+}
+
+#[test]
+fn a_stream_goes_on_when_its_path_takes_in_more_and_knows_a_file_that_follows_it() {
+    let events = |path: &str| EVENTS.replace("'in'", &format!("'{path}'"));
+    let project = project(&[&events("in/eu")]);
+    project.arrive("eu/a", "1,1");
+    project.run(&[]);
+    project.arrive("us/a", "2,2");
+    project.sql(events("in/*/*.csv"));
+    project.run(&[]);
+    project.write("new/b.csv", "id,n\n3,3\n");
+    project.sql(events("new"));
+    project.run(&[]);
+    project.rename("in/us/a.csv", "new/a.csv");
+    project.refuses(1, &["run"], &["new/a.csv", "a second time"]);
+    assert_eq!(project.rows("SELECT id FROM events"), ["1", "2", "3"]);
+}

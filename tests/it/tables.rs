@@ -129,3 +129,29 @@ fn a_damaged_table_is_named_and_fails_alone() {
     );
     assert_eq!(project.rows("SELECT * FROM other"), ["2"]);
 }
+
+#[test]
+fn a_partition_stays_one_when_its_column_widens() {
+    for (narrow, wide) in [("INT", "BIGINT"), ("FLOAT", "DOUBLE")] {
+        let definitions = |id: &str| {
+            format!("
+            CREATE STREAMING TABLE appended PARTITIONED BY (id) AS SELECT * FROM STREAM read_files('in', format => 'csv', schema => 'id {id}, n INT');
+            CREATE STREAMING TABLE overwritten PARTITIONED BY (id);
+            CREATE FLOW overwrite AS INSERT OVERWRITE overwritten BY NAME SELECT id, max(n) AS n FROM appended GROUP BY id;
+            CREATE STREAMING TABLE newest PARTITIONED BY (id);
+            CREATE FLOW track AS AUTO CDC INTO newest FROM STREAM(appended) KEYS (id) SEQUENCE BY n;")
+        };
+        let project = project(&[&definitions(narrow)]);
+        project.arrive("a", "1,1 2,2");
+        project.run(&[]);
+        project.sql(definitions(wide));
+        project.arrive("b", "1,3");
+        project.run(&[]);
+        project.ok(&["maintain"]);
+        for table in ["overwritten", "newest"] {
+            assert_eq!(project.rows(&format!("SELECT n FROM {table}")), ["2", "3"]);
+        }
+        project.ok(&["restore", "appended"]);
+        assert_eq!(project.rows("SELECT n FROM appended WHERE id = 1"), ["1"]);
+    }
+}

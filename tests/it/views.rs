@@ -281,3 +281,64 @@ fn verify_shows_the_rows_that_differ() {
         "default.a: differs, with 1 row missing and 1 extra\n  missing: id = 1\n  extra:   id = 2\ndefault.b: equals its query\n"
     );
 }
+
+#[test]
+fn rows_that_never_stood_together_cannot_fail_a_view() {
+    let project = project(&[EVENTS, "
+        CREATE FLOW a AS AUTO CDC INTO l FROM STREAM(events) KEYS (id) SEQUENCE BY n;
+        CREATE MATERIALIZED VIEW r AS SELECT id, n + 1 AS n FROM l;
+        CREATE MATERIALIZED VIEW v REFRESH POLICY INCREMENTAL AS SELECT l.n FROM l JOIN r ON l.id = r.id WHERE 1 / (r.n - l.n) > 0;"]);
+    for (name, row) in [("a", "1,1"), ("b", "1,2")] {
+        project.arrive(name, row);
+        project.run(&[]);
+    }
+    assert_eq!(project.rows("SELECT * FROM v"), ["2"]);
+}
+
+#[test]
+fn an_inputs_new_column_recomputes_only_the_views_that_use_it() {
+    let project = project(&["
+        CREATE STREAMING TABLE events AS SELECT * FROM STREAM read_files('in', format => 'csv');
+        CREATE MATERIALIZED VIEW sums REFRESH POLICY INCREMENTAL STRICT AS SELECT id, sum(n) FROM (SELECT * FROM events) GROUP BY id;
+        CREATE MATERIALIZED VIEW everything REFRESH POLICY INCREMENTAL AS SELECT * FROM events;"]);
+    project.arrive("a", "1,1");
+    project.run(&[]);
+    project.write("in/b.csv", "id,n,note\n1,2,new\n");
+    let report = project.run(&[]);
+    assert_eq!(
+        [&report["sums"]["refresh"], &report["everything"]["refresh"]],
+        ["incremental", "full"]
+    );
+    assert_eq!(project.rows("SELECT * FROM sums"), ["1,3"]);
+    assert_eq!(project.run(&[])["sums"]["refresh"], "unchanged");
+}
+
+#[test]
+fn a_stream_follows_a_view_that_only_gains_rows_however_it_is_refreshed() {
+    let project = project(&[
+        EVENTS,
+        "
+        CREATE MATERIALIZED VIEW highest AS SELECT id, max(n) AS n FROM events GROUP BY id;
+        CREATE STREAMING TABLE copy AS SELECT * FROM STREAM(highest);",
+    ]);
+    for (name, rows) in [("a", "1,1"), ("b", "2,2 3,3")] {
+        project.arrive(name, rows);
+        project.run(&[]);
+    }
+    assert_eq!(project.rows("SELECT id FROM copy"), ["1", "2", "3"]);
+}
+
+#[test]
+fn a_snapshot_that_a_view_names_is_kept() {
+    let project = project(&[EVENTS]);
+    project.arrive("a", "1,1");
+    project.run(&[]);
+    let version = project.version("events");
+    project.sql(format!("{EVENTS} CREATE MATERIALIZED VIEW since AS SELECT * FROM events EXCEPT SELECT * FROM events VERSION AS OF {version};"));
+    for (name, row) in [("b", "2,2"), ("c", "3,3")] {
+        project.arrive(name, row);
+        project.run(&[]);
+        project.ok(&["maintain", "--older-than", "0s", "--retain-last", "1"]);
+    }
+    assert_eq!(project.rows("SELECT id FROM since"), ["2", "3"]);
+}

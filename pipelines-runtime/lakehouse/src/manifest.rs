@@ -7,9 +7,10 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 use iceberg::spec::{
     self, DataContentType, DataFileFormat, ManifestEntryRef, ManifestFile, ManifestList,
-    ManifestMetadata, Snapshot,
+    ManifestMetadata, Snapshot, Struct,
 };
 
+use crate::schema::widest;
 use crate::{LakehouseError, Result, Table};
 
 #[derive(Clone, Debug)]
@@ -57,6 +58,12 @@ impl LiveFile {
             only: None,
             also_deleted: Vec::new(),
         }
+    }
+
+    /// The same for files from before and after a partition column was widened.
+    pub(crate) fn partition(&self) -> Struct {
+        let values = self.entry.data_file().partition().iter();
+        values.map(|value| value.map(widest)).collect()
     }
 
     pub fn size(&self) -> u64 {

@@ -1,6 +1,6 @@
 //! `restore`: takes a table back to an earlier snapshot, with its progress and its companions.
 
-use pipelines_core::Diagnostic;
+use pipelines_core::{Diagnostic, TableOptions};
 use pipelines_spark_sql::AsOf;
 use serde::Serialize;
 use serde_json::json;
@@ -11,7 +11,7 @@ use crate::error::{Error, Fault, Result};
 use crate::progress::Progress;
 use crate::sources::snapshot_at;
 use crate::tables::Stored;
-use crate::transaction::Transaction;
+use crate::transaction::{REFRESH_KEY, Transaction};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Restored {
@@ -22,7 +22,7 @@ pub struct Restored {
 }
 
 impl Project {
-    /// With no `point`, undoes the last change of the table's rows.
+    /// With no `point`, undoes the table's last refresh, or other change of its rows.
     pub async fn restore(&self, table: &str, point: Option<AsOf>) -> Result<Restored, Error> {
         let stored = self.own_table(table).await?;
         if let Some(owner) = self.tables.quarantine_owner(&stored.name).await? {
@@ -42,7 +42,9 @@ impl Project {
                 let before_last_change = stored
                     .table
                     .history()
-                    .skip_while(|snapshot| !snapshot.changes_rows)
+                    .skip_while(|snapshot| {
+                        !snapshot.changes_rows && !snapshot.summary.contains_key(REFRESH_KEY)
+                    })
                     .nth(1);
                 let nothing_earlier = || {
                     Error::failed(Diagnostic::new(format!(
@@ -53,23 +55,24 @@ impl Project {
                 before_last_change.ok_or_else(nothing_earlier)?.id
             }
         };
+        let readers = self.streaming_readers(&stored).await?;
+        let is_protected = |reader: &&Stored| {
+            let id = self.pipeline.id_of(&reader.name);
+            id.is_some_and(|id| !self.pipeline[id].options.allows_reset())
+        };
+        if let Some(reader) = readers.iter().find(is_protected) {
+            let message = format!(
+                "`{}` streams from `{}` and would have to be built again, which it forbids",
+                reader.name, stored.name
+            );
+            let hint = format!("take `{}` off it first", TableOptions::RESET_ALLOWED);
+            return Err(Error::failed(Diagnostic::new(message).hint(hint)));
+        }
         self.change_table(&stored.name, |stored| self.restore_to(stored, version))
             .await?;
 
-        let is_reader = |reader: &&Stored| {
-            reader
-                .progress
-                .flows
-                .values()
-                .flat_map(|flow| flow.streams.values())
-                .any(|read| !read.is_idle && read.uuid == stored.table.uuid())
-        };
-        let streaming_readers = self
-            .tables
-            .all()
-            .await?
+        let streaming_readers = readers
             .iter()
-            .filter(is_reader)
             .map(|reader| reader.name.to_string())
             .collect();
         let table = stored.name.to_string();
@@ -79,6 +82,27 @@ impl Project {
             version,
             streaming_readers,
         })
+    }
+
+    /// The tables that stream from `source` or its quarantine, however indirectly.
+    async fn streaming_readers(&self, source: &Stored) -> Result<Vec<Stored>> {
+        let (mut others, mut found) = (self.tables.all().await?, Vec::<Stored>::new());
+        loop {
+            let sources: Vec<_> = found
+                .iter()
+                .chain([source])
+                .flat_map(|table| [table.name.key(), table.name.quarantine().key()])
+                .collect();
+            let is_reader = |table: &mut Stored| {
+                let mut streams = table.progress.flows.values().flat_map(|flow| &flow.streams);
+                streams.any(|(key, read)| !read.is_idle && sources.contains(key))
+            };
+            let before = found.len();
+            found.extend(others.extract_if(.., is_reader));
+            if found.len() == before {
+                return Ok(found);
+            }
+        }
     }
 
     async fn restore_to(&self, stored: Stored, version: i64) -> Result<()> {
@@ -113,6 +137,7 @@ impl Project {
         let now = &mut transaction.progress;
         (now.flows, now.kind, now.cdc, now.epoch) =
             (then.flows, then.kind, then.cdc, now.epoch + 1);
+        now.lossy_epoch = then.lossy_epoch;
         transaction.commit(self).await.map(drop)
     }
 }

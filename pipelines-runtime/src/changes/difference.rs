@@ -191,9 +191,13 @@ fn telling_columns<'a>(table: &Table, values: &'a RecordBatch) -> Vec<&'a str> {
 }
 
 impl FlowRun<'_> {
-    /// The transaction replaces every row. If most of them are stored already, this makes it add
-    /// and delete only the others instead, starting from `untouched`.
-    pub async fn keep_same_rows(&mut self, mut untouched: TableChange) -> Result<()> {
+    /// The transaction replaces every row. Unless more than `most` differ from the stored ones, this
+    /// makes it add and delete only those instead, starting from `untouched`.
+    pub async fn keep_same_rows(
+        &mut self,
+        mut untouched: TableChange,
+        most: Option<usize>,
+    ) -> Result<()> {
         let (table, stored_files) = (&self.attempt.resolved.table, untouched.files().await?);
         let computed = scan_of(
             "computed",
@@ -212,12 +216,12 @@ impl FlowRun<'_> {
                 },
             ),
         )?;
-        let most = self.tally.rows_written.max(64) as usize / 2;
         let differing = LogicalPlanBuilder::new(difference(computed.clone(), stored)?)
-            .limit(0, Some(most + 1))?
+            .limit(0, most.map(|most| most + 1))?
             .build()?;
         let batches = self.executor.collect(&differing).await?;
-        if batches.iter().map(RecordBatch::num_rows).sum::<usize>() > most {
+        if most.is_some_and(|most| batches.iter().map(RecordBatch::num_rows).sum::<usize>() > most)
+        {
             return Ok(());
         }
         let added = shaped_as(

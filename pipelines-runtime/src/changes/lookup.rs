@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::compute::concat_batches;
+use arrow::compute::{cast, concat_batches};
+use arrow::datatypes::DataType;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use itertools::Itertools;
 use pipelines_lakehouse::schema::{find, storable};
 use pipelines_lakehouse::{Keys, Table};
 
@@ -42,13 +44,21 @@ pub(crate) fn key_filter<'a>(
     table: &Table,
     values: impl IntoIterator<Item = (&'a str, ArrayRef)>,
 ) -> Result<Option<Arc<Keys>>> {
-    let is_usable = |(name, values): &(&str, ArrayRef)| {
-        find(table.columns().fields(), name)
-            .is_some_and(|(_, column)| *column.data_type() == storable(values.data_type()))
+    let usable = |(name, values): (&'a str, ArrayRef)| {
+        let (_, column) = find(table.columns().fields(), name)?;
+        match (column.data_type(), storable(values.data_type())) {
+            // A number that is out of range becomes NULL, and it had no match.
+            (DataType::Int32, DataType::Int64) => {
+                Some((name, cast(&values, &DataType::Int32).ok()?))
+            }
+            (stored, given) => (*stored == given).then_some((name, values)),
+        }
     };
-    let values: Vec<_> =
-        itertools::Itertools::unique_by(values.into_iter().filter(is_usable), |(name, _)| *name)
-            .collect();
+    let values: Vec<_> = values
+        .into_iter()
+        .filter_map(usable)
+        .unique_by(|(name, _)| *name)
+        .collect();
     Ok(if values.is_empty() {
         None
     } else {

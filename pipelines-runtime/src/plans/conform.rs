@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, FieldRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use datafusion::error::Result;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
     Volatility,
 };
-use pipelines_lakehouse::schema::conform_column;
+use pipelines_lakehouse::schema::{conform_column, find, storable, widen};
+use pipelines_spark_sql::cast;
 
 pub(crate) const CONFORM: &str = "__conform";
 
@@ -19,6 +20,35 @@ pub(crate) fn conform(value: Expr, to: &DataType) -> Expr {
         signature: Signature::any(1, Volatility::Immutable),
     })
     .call(vec![value])
+}
+
+/// `value` as `column` stores it. If the column is among the `declared` ones, it is cast first.
+pub(crate) fn stored_as(
+    value: Expr,
+    value_type: &DataType,
+    column: &Field,
+    declared: Option<&Fields>,
+) -> Expr {
+    let (value, value_type) = match declared.and_then(|declared| find(declared, column.name())) {
+        // Fields of structs are matched by name where they can be. A cast would go by position.
+        Some((_, declared)) if !is_same_struct(value_type, declared.data_type()) => {
+            (cast(value, declared.data_type()), declared.data_type())
+        }
+        _ => (value, value_type),
+    };
+    if value_type == column.data_type() {
+        value
+    } else {
+        conform(value, column.data_type())
+    }
+}
+
+/// Whether `produced` already is `declared`, but for the order of fields or some that it lacks.
+fn is_same_struct(produced: &DataType, declared: &DataType) -> bool {
+    let one = |data_type: &DataType| Fields::from(vec![Field::new("", storable(data_type), true)]);
+    produced == declared
+        || declared.is_nested()
+            && widen(&one(declared), &one(produced)).is_ok_and(|wide| wide == one(declared))
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, DynComparator, RecordBatch, make_comparator};
 use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, Field, Fields, Schema};
-pub(crate) use conform::{CONFORM, conform};
+pub(crate) use conform::{CONFORM, conform, stored_as};
 pub(crate) use content_hash::content_hash;
 use datafusion::catalog::TableProvider;
 use datafusion::common::{DFSchema, ScalarValue};

@@ -3,7 +3,7 @@
 
 mod ledger;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 pub(crate) use ledger::{FileRecord, Ledger, Records};
@@ -42,12 +42,18 @@ pub(crate) struct FlowProgress {
     /// Of the definition that a batch query last ran with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fingerprint: Option<String>,
+    /// The same, of a view's optimized plan.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub optimized: Option<String>,
     /// The layout of a view's stages, while they are up to date.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stages: Option<String>,
     /// Set for a batch flow that changes a streaming table each time it runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reruns: Option<Reruns>,
+    /// The snapshots that a batch query named with `AS OF`, by their table.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub versions: BTreeMap<String, BTreeSet<i64>>,
     /// The files that were taken in, by their source's root.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub ledgers: BTreeMap<String, Ledger>,

@@ -9,12 +9,13 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::source_as_provider;
 use datafusion::functions_table::generate_series::GenerateSeriesTable;
 use datafusion::logical_expr::{Expr, LogicalPlan, Volatility, WindowFunctionDefinition};
-use pipelines_core::Diagnostic;
+use pipelines_core::{Diagnostic, FlowMode};
 use tokio::sync::OnceCell;
 use twox_hash::XxHash3_128;
 
 use crate::Project;
 use crate::error::{Fault, Result, blocking};
+use crate::incremental::Root;
 use crate::project::Flow;
 use crate::quality::Rule;
 use crate::resolve::{Effect, ResolvedDataset, ResolvedFlow};
@@ -34,6 +35,8 @@ const ORDER_DEPENDENT: [&str; 7] = [
 
 pub(crate) struct Fingerprint {
     pub hash: String,
+    /// Of a view's optimized plan, which is not changed by an input's new column that it does not use.
+    pub optimized: Option<String>,
     /// Why the query may give other rows from the same inputs.
     pub unrepeatable: Option<String>,
     /// Why two runs on the same inputs may differ, and both be right.
@@ -47,44 +50,53 @@ impl Fingerprint {
         flow: &Flow,
         planned: &ResolvedFlow,
     ) -> Result<Self> {
-        let mut digest = Digest::of(project, planned);
+        let mut digest = Digest::of(project, planned, [&planned.plan]);
         let options = &project.pipeline[resolved.id].options;
-        digest.add(format_args!(
-            "{} {}",
+        let mut setting = format!(
+            "{} {} {:?} {:?}",
             env!("CARGO_PKG_VERSION"),
-            flow.conf.time_zone()
-        ));
-        digest.add(format_args!(
-            "{:?} {:?}",
-            options.partition_by, options.cluster_by
-        ));
+            flow.conf.time_zone(),
+            options.partition_by,
+            options.cluster_by
+        );
         for column in resolved.table.columns().fields() {
-            digest.add(format_args!(
-                "{} {} {}",
+            setting += &format!(
+                "\n{} {} {}",
                 column.name(),
                 column.data_type(),
                 column.is_nullable()
-            ));
+            );
         }
         if digest.calls_users_code {
             // A function's code shows only in the binary, and it may have captured any setting.
-            digest.add(format_args!("{} {:?}", binary_hash().await?, flow.conf));
+            setting += &format!("\n{} {:?}", binary_hash().await?, flow.conf);
         }
-        let Digest {
-            hasher,
-            unrepeatable,
-            depends_on_order,
-            ..
-        } = digest;
+        let (mut hash, mut optimized) = (digest.hash_with(&setting), None);
+        let earlier = resolved.stored.progress.flow(&flow.name);
+        if let Some(earlier) = earlier.filter(|earlier| earlier.fingerprint.as_ref() == Some(&hash))
+        {
+            optimized = earlier.optimized.clone();
+        } else if matches!(flow.mode, FlowMode::Complete) && digest.unrepeatable.is_none() {
+            let session = project.sessions.start(&flow.conf)?;
+            let roots = Root::all_of(planned)?;
+            let plans = roots.iter().map(|root| session.optimize(&root.plan));
+            let plans = plans.collect::<Result<Vec<_>, _>>()?;
+            optimized = Some(Digest::of(project, planned, &plans).hash_with(&setting));
+            let same = earlier.filter(|earlier| earlier.optimized == optimized);
+            hash = same
+                .and_then(|earlier| earlier.fingerprint.clone())
+                .unwrap_or(hash);
+        }
         Ok(Self {
-            hash: format!("{:032x}", hasher.finish_128()),
-            unrepeatable,
-            depends_on_order,
+            hash,
+            optimized,
+            unrepeatable: digest.unrepeatable,
+            depends_on_order: digest.depends_on_order,
         })
     }
 
     pub fn why_unrepeatable(project: &Project, planned: &ResolvedFlow) -> Option<String> {
-        Digest::of(project, planned).unrepeatable
+        Digest::of(project, planned, [&planned.plan]).unrepeatable
     }
 }
 
@@ -114,7 +126,11 @@ impl Hasher for Digest<'_> {
 }
 
 impl<'a> Digest<'a> {
-    fn of(project: &'a Project, planned: &ResolvedFlow) -> Self {
+    fn of<'p>(
+        project: &'a Project,
+        planned: &ResolvedFlow,
+        plans: impl IntoIterator<Item = &'p LogicalPlan>,
+    ) -> Self {
         let (hasher, sessions) = (XxHash3_128::new(), &project.sessions);
         let mut digest = Self {
             hasher,
@@ -123,7 +139,9 @@ impl<'a> Digest<'a> {
             unrepeatable: None,
             depends_on_order: None,
         };
-        visit(&planned.plan, |node| digest.add_node(node));
+        for plan in plans {
+            visit(plan, |node| digest.add_node(node));
+        }
         let view_rules = planned.view_checks.iter().flat_map(|check| &check.rules);
         planned
             .rules
@@ -142,6 +160,11 @@ impl<'a> Digest<'a> {
             Effect::Add | Effect::Replace(_) | Effect::Cdc(_) => {}
         }
         digest
+    }
+
+    fn hash_with(&mut self, setting: &str) -> String {
+        self.add(setting);
+        format!("{:032x}", self.hasher.finish_128())
     }
 
     fn add(&mut self, text: impl std::fmt::Display) {

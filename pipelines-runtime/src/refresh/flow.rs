@@ -222,8 +222,12 @@ impl<'a> FlowRun<'a> {
         self.check_not_read_before().await?;
         for check in &self.planned.view_checks {
             let rows = for_judging(self.binding.bind(&check.plan).await?, &check.rules)?;
+            let earlier_files = self.quarantined.len();
             self.judge(&rows, &check.rules, Some(check.view), false)
                 .await?;
+            if !Input::any_stream_in(&check.plan) {
+                self.forget_repeated_rejections(earlier_files).await?;
+            }
         }
         match &self.planned.effect {
             Effect::Add => {
@@ -236,7 +240,7 @@ impl<'a> FlowRun<'a> {
             Effect::Cdc(cdc) => self.apply_events(rows, cdc).await?,
         }
         if self.binding.purpose == Purpose::Complete {
-            self.forget_repeated_rejections().await?;
+            self.forget_repeated_rejections(0).await?;
         }
         Ok(())
     }

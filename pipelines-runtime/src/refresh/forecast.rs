@@ -79,7 +79,7 @@ impl Validated {
             project,
             dataset,
             resolved,
-            has_readers: false,
+            readers: super::Readers::None,
             writes: Writes::default(),
         };
         let mut outcomes = Vec::new();

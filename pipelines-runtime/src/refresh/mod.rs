@@ -39,12 +39,20 @@ pub(crate) struct Refreshed {
     pub fault: Option<Fault>,
 }
 
+/// How the pipeline reads a table.
+#[derive(Clone, Copy)]
+pub(crate) enum Readers {
+    None,
+    Batches,
+    Streams,
+}
+
 /// A table to refresh.
 pub(crate) struct Job {
     pub id: DatasetId,
     pub refresh: Refresh,
     pub resolved: Result<Arc<ResolvedDataset>>,
-    pub has_readers: bool,
+    pub readers: Readers,
     pub writes: Writes,
 }
 
@@ -53,7 +61,7 @@ pub(crate) struct Attempt<'a> {
     pub project: &'a Project,
     pub dataset: &'a Dataset,
     pub resolved: &'a ResolvedDataset,
-    has_readers: bool,
+    readers: Readers,
     writes: Writes,
 }
 
@@ -67,7 +75,7 @@ pub(crate) async fn refresh_table(
         id,
         refresh,
         mut resolved,
-        has_readers,
+        readers,
         writes,
     } = job;
     let (dataset, mut retries) = (&project.pipeline[id], Retries::default());
@@ -80,7 +88,7 @@ pub(crate) async fn refresh_table(
                     project,
                     dataset,
                     resolved,
-                    has_readers,
+                    readers,
                     writes: writes.clone(),
                 };
                 match attempt.run(&retries, options).await {
@@ -208,6 +216,7 @@ impl Attempt<'_> {
                     .join("; "),
             ),
         };
+        transaction.is_refresh = kind != RefreshKind::Unchanged;
         let fault = faults
             .into_iter()
             .find(|fault| fault.kind != FaultKind::Waiting);

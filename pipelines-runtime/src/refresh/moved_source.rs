@@ -1,93 +1,199 @@
-//! Keeps a renamed flow or a moved folder from adding its rows a second time.
+//! Keeps a renamed flow or a moved source from adding its rows a second time.
+//!
+//! Progress that nothing goes on with any more is looked through for what is about to be read.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
-use pipelines_core::{Diagnostic, Refresh, same_name};
+use pipelines_core::{Diagnostic, FlowMode, Refresh, same_name};
 
 use super::flow::FlowRun;
 use crate::error::{Fault, Result};
+use crate::progress::FlowProgress;
+use crate::sources::Purpose;
+
+/// Where rows were taken from.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Origin<'a> {
+    Folder(&'a str),
+    Stream(&'a str),
+    WholeTable(&'a str),
+}
+
+impl Origin<'_> {
+    fn all_of(flow: &FlowProgress) -> impl Iterator<Item = Origin<'_>> {
+        let folders = flow.ledgers.keys().map(|root| Origin::Folder(root));
+        let streams = flow.streams.keys().map(|table| Origin::Stream(table));
+        folders
+            .chain(streams)
+            .chain(flow.tables.keys().map(|table| Origin::WholeTable(table)))
+    }
+
+    fn name(&self) -> &str {
+        let (Self::Folder(name) | Self::Stream(name) | Self::WholeTable(name)) = self;
+        name
+    }
+
+    fn table(&self) -> Option<&str> {
+        (!matches!(self, Self::Folder(_))).then(|| self.name())
+    }
+
+    fn overlaps(&self, other: &Self) -> bool {
+        let (own, others) = (Path::new(self.name()), Path::new(other.name()));
+        self.table() == other.table() && (own.starts_with(others) || others.starts_with(own))
+    }
+}
 
 impl FlowRun<'_> {
-    /// Progress that nothing goes on with any more is looked through for what is about to be read.
     pub async fn check_not_read_before(&self) -> Result<()> {
-        let (dataset, stored) = (self.attempt.dataset, &self.attempt.resolved.stored);
         if self.attempt.resolved.refresh == Refresh::Full {
             return Ok(());
         }
-        let refuse = |what: String, remedy: String| {
-            let hint = format!(
-                "{remedy}, or build the table again with --full-refresh {}",
-                dataset.name
-            );
-            Err(Fault::data(
-                Diagnostic::new(format!(
-                    "the flow `{}` would add {what} a second time",
-                    self.flow.name
-                ))
-                .hint(hint),
-            ))
+        let flows = &self.attempt.dataset.flows;
+        let progress = &self.binding.progress;
+        let folders = self.binding.records.keys().map(|root| Origin::Folder(root));
+        let is_read = |origin: &Origin| match origin {
+            Origin::Folder(_) => false,
+            Origin::Stream(table) => !progress.streams[*table].is_idle,
+            Origin::WholeTable(_) => self.binding.purpose == Purpose::Once,
         };
-        let is_new_source = |root: &String| {
-            self.earlier
-                .is_none_or(|earlier| !earlier.ledgers.contains_key(root))
-        };
-        let arriving = self
-            .binding
-            .records
+        let read_now: Vec<_> = Origin::all_of(progress)
+            .filter(is_read)
+            .chain(folders)
+            .collect();
+        let read_earlier: Vec<_> = self.earlier.into_iter().flat_map(Origin::all_of).collect();
+        let new: Vec<_> = read_now
             .iter()
-            .filter(|(root, _)| is_new_source(root));
-        let arriving: HashMap<_, _> = arriving
-            .flat_map(|(root, records)| {
-                records
-                    .iter()
-                    .map(move |(path, record)| (&record.hash, Path::new(root).join(path)))
-            })
+            .filter(|origin| !read_earlier.contains(origin))
             .collect();
 
-        for (name, old) in &stored.progress.flows {
-            let is_this_flow = same_name(name, &self.flow.name);
-            let is_retired = !dataset.flows.iter().any(|flow| same_name(&flow.name, name));
-            if is_retired
-                && old.fingerprint.is_some()
-                && old.fingerprint == self.binding.progress.fingerprint
-            {
-                return refuse(
+        for (name, old) in &self.attempt.resolved.stored.progress.flows {
+            let is_retired = !flows.iter().any(|flow| same_name(&flow.name, name));
+            if is_retired && old.fingerprint.is_some() && old.fingerprint == progress.fingerprint {
+                return self.refuse(
                     format!("the rows of the flow `{name}`"),
                     format!("name the flow `{name}` again"),
                 );
             }
-            let is_abandoned = |root: &String| {
-                is_retired || is_this_flow && !self.binding.records.contains_key(root)
+            let is_abandoned = |origin: &Origin| {
+                is_retired || same_name(name, &self.flow.name) && !read_now.contains(origin)
             };
-            for (root, ledger) in old
-                .ledgers
-                .iter()
-                .filter(|(root, _)| is_abandoned(root) && !arriving.is_empty())
-            {
-                let records = ledger.records(&stored.table).await?;
-                if let Some((path, again)) = records
-                    .iter()
-                    .find_map(|(path, record)| Some((path, arriving.get(&record.hash)?)))
-                {
-                    let before = Path::new(root).join(path);
-                    let what = format!(
-                        "{}, which the flow `{name}` read as {},",
-                        again.display(),
-                        before.display()
-                    );
-                    let remedy = if is_this_flow {
-                        format!("read `{root}` again")
-                    } else {
-                        format!("name the flow `{name}` again")
-                    };
-                    return refuse(
-                        what,
-                        format!("{remedy}, or take the files that were read out of the source"),
-                    );
+            for abandoned in Origin::all_of(old).filter(is_abandoned) {
+                if let Origin::Folder(root) = abandoned {
+                    self.check_files(name, old, root, &new).await?;
+                }
+                // An event that comes twice changes nothing, and nor does a range that is replaced.
+                if !matches!(self.flow.mode, FlowMode::Cdc(_)) && old.reruns.is_none() {
+                    self.check_lineage(name, abandoned, &new).await?;
                 }
             }
         }
         Ok(())
+    }
+
+    /// Files are known by their content. In a folder that the flow has read before, the name must
+    /// be the same too, since two deliveries may well be alike.
+    async fn check_files(
+        &self,
+        name: &str,
+        old: &FlowProgress,
+        root: &str,
+        new: &[&Origin<'_>],
+    ) -> Result<()> {
+        let mut arriving = HashMap::new();
+        for (folder, records) in &self.binding.records {
+            let is_new = new.contains(&&Origin::Folder(folder));
+            for (path, record) in records {
+                let file_name = Path::new(path).file_name().filter(|_| !is_new);
+                arriving.insert(
+                    (record.hash.as_str(), file_name),
+                    Path::new(folder).join(path),
+                );
+            }
+        }
+        if arriving.is_empty() {
+            return Ok(());
+        }
+        let is_this_flow = same_name(name, &self.flow.name);
+        for (path, record) in old.ledgers[root]
+            .records(&self.attempt.resolved.stored.table)
+            .await?
+        {
+            let before = Path::new(root).join(&path);
+            let names = [None, before.file_name()];
+            let again = names
+                .iter()
+                .find_map(|file_name| arriving.get(&(record.hash.as_str(), *file_name)));
+            if let Some(again) = again.filter(|again| !is_this_flow || **again != before) {
+                let remedy = match is_this_flow {
+                    true => format!("read `{root}` again"),
+                    false => format!("name the flow `{name}` again"),
+                };
+                return self.refuse(
+                    format!(
+                        "{}, which the flow `{name}` read as {},",
+                        again.display(),
+                        before.display()
+                    ),
+                    format!("{remedy}, or take the files that were read out of the source"),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// A table's rows are known only by where they came from.
+    async fn check_lineage(
+        &self,
+        name: &str,
+        abandoned: Origin<'_>,
+        new: &[&Origin<'_>],
+    ) -> Result<()> {
+        for origin in new
+            .iter()
+            .filter(|origin| origin.table().or(abandoned.table()).is_some())
+        {
+            let tables = self.attempt.project.tables.all().await?;
+            let lineage = |start| {
+                let (mut found, mut pending) = (BTreeSet::new(), vec![start]);
+                while let Some(origin) = pending.pop() {
+                    if found.insert(origin) {
+                        let origin: Origin = origin;
+                        let table = tables
+                            .iter()
+                            .filter(|table| origin.table() == Some(&table.name.key()));
+                        pending.extend(
+                            table
+                                .flat_map(|table| table.progress.flows.values())
+                                .flat_map(Origin::all_of),
+                        );
+                    }
+                }
+                found
+            };
+            let (before, now) = (lineage(abandoned), lineage(**origin));
+            if let Some(shared) = before
+                .iter()
+                .find(|old| now.iter().any(|new| old.overlaps(new)))
+            {
+                return self.refuse(
+                    format!("rows from `{}`, which the flow `{name}` took in,", shared.name()),
+                    format!("if they are other rows, keep the flow `{name}` as it was and add one of a new name"),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn refuse(&self, what: String, remedy: String) -> Result<()> {
+        let message = format!(
+            "the flow `{}` would add {what} a second time",
+            self.flow.name
+        );
+        let hint = format!(
+            "{remedy}, or build the table again with --full-refresh {}",
+            self.attempt.dataset.name
+        );
+        Err(Fault::data(Diagnostic::new(message).hint(hint)))
     }
 }

@@ -1,4 +1,4 @@
-//! Keeps a rerun of a batch flow from quarantining the same rows again.
+//! Keeps a query that reads its input whole from quarantining the same rows again.
 
 use datafusion::logical_expr::{Expr, col};
 use pipelines_lakehouse::{ROW_ADDRESS, ScanOptions};
@@ -11,17 +11,19 @@ use crate::quality::QUARANTINED_AT;
 use crate::transaction::QUARANTINE;
 
 impl FlowRun<'_> {
-    pub(super) async fn forget_repeated_rejections(&mut self) -> Result<()> {
+    /// Looks at the files that the flow has quarantined, but for the first `skipped`.
+    pub(super) async fn forget_repeated_rejections(&mut self, skipped: usize) -> Result<()> {
+        let latest = self.quarantined.split_off(skipped);
         let Some(change) = self
             .transaction
             .companions
             .get_mut(QUARANTINE)
-            .filter(|_| !self.quarantined.is_empty())
+            .filter(|_| !latest.is_empty())
         else {
             return Ok(());
         };
         let mut earlier = change.files().await?;
-        earlier.retain(|file| !self.quarantined.contains(file));
+        earlier.retain(|file| !latest.contains(file));
         let without_time = |files, with_addresses| {
             let rows = scan_of(
                 QUARANTINE,
@@ -40,15 +42,13 @@ impl FlowRun<'_> {
         };
         let repeats = partners(
             without_time(earlier, false)?,
-            without_time(self.quarantined.clone(), true)?,
+            without_time(latest.clone(), true)?,
         )?;
         let repeats = self
             .executor
             .collect(&project(repeats, [col(ROW_ADDRESS)])?)
             .await?;
-        self.tally.rows_quarantined -= change
-            .delete_rows(&self.quarantined, addresses_in(&repeats))
-            .await?;
+        self.tally.rows_quarantined -= change.delete_rows(&latest, addresses_in(&repeats)).await?;
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use pipelines_core::{DatasetName, Diagnostic, RefreshPolicy};
 
-use super::{Fingerprint, FlowRun, Tally};
+use super::{Fingerprint, FlowRun, Readers, Tally};
 use crate::Project;
 use crate::error::{Fault, FaultKind, Result};
 use crate::incremental::{Changes, Maintenance, Root};
@@ -11,6 +11,7 @@ use crate::progress::Progress;
 use crate::resolve::ResolvedDataset;
 use crate::run::RefreshKind;
 use crate::sources::{Input, Source};
+use crate::transaction::QUARANTINE;
 
 /// Comparing a recomputed view with its stored rows is cheap up to this size.
 const MAX_COMPARED_ROWS: u64 = 1_000_000;
@@ -70,9 +71,13 @@ impl FlowRun<'_> {
                 let (untouched, reason) = (self.transaction.clone(), changes.describe());
                 match maintenance.apply(self, changes).await {
                     Ok(()) => (RefreshKind::Incremental, reason),
-                    Err(fault) if fault.kind == FaultKind::Diverged => {
+                    // A rule may compute what the query never does, such as a join of one input's
+                    // new row with the other's old one. A true fault comes again in the recompute.
+                    Err(fault) if matches!(fault.kind, FaultKind::Diverged | FaultKind::Data) => {
                         (self.transaction, self.tally) = (untouched, Tally::default());
-                        let (reason, maintenance) = (fault.first().message, Some(maintenance));
+                        let reason =
+                            format!("it could not follow the change: {}", fault.first().message);
+                        let maintenance = Some(maintenance);
                         self.recompute(Recompute {
                             reason,
                             maintenance,
@@ -86,6 +91,7 @@ impl FlowRun<'_> {
             }
         };
         self.binding.progress.fingerprint = Some(fingerprint.hash);
+        self.binding.progress.optimized = fingerprint.optimized;
         Ok(outcome)
     }
 
@@ -135,12 +141,18 @@ impl FlowRun<'_> {
     }
 
     async fn decide(&mut self, fingerprint: &Fingerprint) -> Result<Decision> {
-        let table = &self.attempt.resolved.stored.table;
+        let ResolvedDataset {
+            stored, quarantine, ..
+        } = self.attempt.resolved;
+        let lacks_quarantine =
+            quarantine.is_some() && !stored.progress.companions.contains_key(QUARANTINE);
+        let table = &stored.table;
         let is_tampered = Progress::newest_file(table)
             .is_some_and(|(snapshot, _)| !table.is_unchanged_since(snapshot));
         let start_over = self
             .why_start_over(fingerprint)
-            .or(is_tampered.then(|| "another program changed its rows".to_owned()));
+            .or(is_tampered.then(|| "another program changed its rows".to_owned()))
+            .or(lacks_quarantine.then(|| "its quarantine was dropped".to_owned()));
         let changed = if start_over.is_none() {
             self.changed_inputs().await?
         } else {
@@ -223,12 +235,21 @@ impl FlowRun<'_> {
             self.transaction.change.add(&files)?;
         }
         let (stored, rows) = (&attempt.resolved.stored.table, self.tally.rows_written);
-        let is_comparable = self.earlier.is_some()
+        let is_small = rows.max(stored.stored_rows()) <= MAX_COMPARED_ROWS;
+        let most_differing = match attempt.readers {
+            // A stream could not go on past rows that were only written again.
+            Readers::Streams => Some(None),
+            // So that the views below follow a change, and need not be computed again themselves.
+            Readers::Batches if recompute.may_be_similar && is_small => {
+                Some(Some(rows.max(64) as usize / 2))
+            }
+            _ => None,
+        };
+        if let Some(most) = most_differing
+            && self.earlier.is_some()
             && attempt.resolved.table.reads_files_of(stored)
-            && rows.max(stored.stored_rows()) <= MAX_COMPARED_ROWS;
-        // So that the datasets below follow a change, and need not be computed again themselves.
-        if recompute.may_be_similar && attempt.has_readers && is_comparable {
-            self.keep_same_rows(untouched.change).await?;
+        {
+            self.keep_same_rows(untouched.change, most).await?;
         }
         Ok((RefreshKind::Full, recompute.reason))
     }

@@ -3,15 +3,14 @@
 use std::collections::HashSet;
 
 use arrow::datatypes::{DataType, Field, Fields};
-use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use pipelines_core::{Diagnostic, FlowMode, did_you_mean};
 use pipelines_lakehouse::schema::{COMMENT, Clash, find, storable, widen};
-use pipelines_spark_sql::{cast, parse_schema, type_name};
+use pipelines_spark_sql::{parse_schema, type_name};
 
 use crate::error::{Fault, Result};
 use crate::plans::per_key::column;
-use crate::plans::{conform, null_of, project};
+use crate::plans::{null_of, project, stored_as};
 use crate::project::{Dataset, Flow};
 
 pub(super) fn declared(dataset: &Dataset) -> Result<Option<Fields>> {
@@ -162,7 +161,10 @@ pub(super) fn fit(
 ) -> Result<LogicalPlan> {
     let schema = plan.schema().clone();
     let fitted = |column: &Field| match find(schema.fields(), column.name()) {
-        Some((index, _)) => Ok(typed(&schema, index, column, declared).alias(column.name())),
+        Some((index, field)) => {
+            let value = Expr::Column(schema.qualified_field(index).into());
+            Ok(stored_as(value, field.data_type(), column, declared).alias(column.name()))
+        }
         None => Ok(null_of(column.data_type())?.alias(column.name())),
     };
     project(
@@ -172,47 +174,4 @@ pub(super) fn fit(
             .map(|column| fitted(column))
             .collect::<Result<Vec<_>>>()?,
     )
-}
-
-/// `plan` with all its own columns. Those that are to be stored get the types of `columns`.
-pub(super) fn coerce(
-    plan: LogicalPlan,
-    columns: &Fields,
-    declared: Option<&Fields>,
-    is_stored: impl Fn(&str) -> bool,
-) -> Result<LogicalPlan> {
-    let schema = plan.schema().clone();
-    let coerced = schema.fields().iter().enumerate().map(|(index, field)| {
-        match find(columns, field.name()).filter(|_| is_stored(field.name())) {
-            Some((_, column)) => typed(&schema, index, column, declared).alias(field.name()),
-            None => Expr::Column(schema.qualified_field(index).into()).alias(field.name()),
-        }
-    });
-    project(plan, coerced)
-}
-
-fn typed(schema: &DFSchema, index: usize, column: &Field, declared: Option<&Fields>) -> Expr {
-    let (mut value, mut value_type) = (
-        Expr::Column(schema.qualified_field(index).into()),
-        schema.field(index).data_type(),
-    );
-    // Fields of structs are matched by name where they can be. A cast would go by position.
-    if let Some((_, declared)) = declared.and_then(|declared| find(declared, column.name()))
-        && !is_same_struct(value_type, declared.data_type())
-    {
-        (value, value_type) = (cast(value, declared.data_type()), declared.data_type());
-    }
-    if value_type == column.data_type() {
-        value
-    } else {
-        conform(value, column.data_type())
-    }
-}
-
-/// Whether `produced` already is `declared`, but for the order of fields or some that it lacks.
-fn is_same_struct(produced: &DataType, declared: &DataType) -> bool {
-    let one = |data_type: &DataType| Fields::from(vec![Field::new("", storable(data_type), true)]);
-    produced == declared
-        || declared.is_nested()
-            && widen(&one(declared), &one(produced)).is_ok_and(|wide| wide == one(declared))
 }

@@ -9,6 +9,7 @@ use pipelines_core::{Action, Diagnostic, FlowMode, MergeAction};
 use super::columns;
 use crate::changes::{CdcPlan, MergePlan};
 use crate::error::{Fault, Result};
+use crate::plans::{columns_of, project};
 use crate::project::{Dataset, Flow};
 use crate::quality::{Rule, plan_condition};
 use crate::refresh::Fingerprint;
@@ -69,19 +70,18 @@ pub(super) fn fit(
     session: &SessionState,
 ) -> Result<(LogicalPlan, Vec<Rule>, Effect)> {
     let rows = match &flow.mode {
-        FlowMode::Cdc(cdc) => columns::coerce(query, table.fields(), declared, |name| {
-            cdc.columns.includes(name)
-        })?,
-        FlowMode::Merge(merge) => {
-            let stores_all = merge
-                .clauses
-                .iter()
-                .any(|clause| matches!(clause.action, MergeAction::SetAll));
-            let source = columns::coerce(query, table.fields(), declared, |_| stores_all)?;
-            LogicalPlanBuilder::new(source)
-                .alias(TableReference::bare(merge.source_alias.as_str()))?
-                .build()?
+        // Conditions and sequences see the source as it is. Only what is stored is cast.
+        FlowMode::Cdc(_) => {
+            let names = query.schema().clone();
+            let unqualified = columns_of(&query)
+                .into_iter()
+                .zip(names.fields())
+                .map(|(column, field)| column.alias(field.name()));
+            project(query, unqualified)?
         }
+        FlowMode::Merge(merge) => LogicalPlanBuilder::new(query)
+            .alias(TableReference::bare(merge.source_alias.as_str()))?
+            .build()?,
         _ => columns::fit(query, table.fields(), declared)?,
     };
     let mut rules = Rule::plan_all(
@@ -116,12 +116,12 @@ pub(super) fn fit(
                     .hint("declare them, or merge with UPDATE SET * or INSERT *");
                 return Err(Fault::invalid(diagnostic));
             }
-            let merge = MergePlan::new(merge, rows.schema(), table, session)?;
+            let merge = MergePlan::new(merge, rows.schema(), table, declared, session)?;
             let deletes = merge.deletes(rows.schema());
             (Effect::Merge(merge.into()), deletes)
         }
         FlowMode::Cdc(cdc) => {
-            let cdc = CdcPlan::new(cdc, rows.schema(), table, session)?;
+            let cdc = CdcPlan::new(cdc, rows.schema(), table, declared, session)?;
             let deletes = Some(cdc.is_delete.clone());
             (Effect::Cdc(cdc.into()), deletes)
         }

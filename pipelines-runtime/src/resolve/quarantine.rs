@@ -1,6 +1,6 @@
 //! Works out the table that takes the rows which a dataset's expectations quarantine.
 
-use arrow::datatypes::{Field, Fields};
+use arrow::datatypes::{DataType, Field, Fields};
 use pipelines_core::Diagnostic;
 use pipelines_lakehouse::Table;
 use pipelines_lakehouse::schema::{find, storable, widen};
@@ -53,7 +53,18 @@ pub(super) async fn table(
     } else {
         Fields::empty()
     };
-    for fields in judged {
+    // Text is often checked in a view and typed, under the same name, in its reader.
+    let text = storable(&DataType::Utf8);
+    let stored_type = |field: &Field| {
+        let is_text = |fields: &&Fields| {
+            find(fields, field.name()).is_some_and(|(_, other)| storable(other.data_type()) == text)
+        };
+        match judged.iter().any(is_text) && !field.data_type().is_nested() {
+            true => text.clone(),
+            false => storable(field.data_type()),
+        }
+    };
+    for fields in &judged {
         if let Some(taken) = quarantine_columns()
             .iter()
             .find(|added| find(fields, added.name()).is_some())
@@ -68,7 +79,7 @@ pub(super) async fn table(
         }
         let known = fields.iter().filter(|field| !field.data_type().is_null());
         let fields = known
-            .map(|field| Field::new(field.name(), storable(field.data_type()), true))
+            .map(|field| Field::new(field.name(), stored_type(field), true))
             .chain(quarantine_columns())
             .collect();
         columns = widen(&columns, &fields).map_err(|clash| {

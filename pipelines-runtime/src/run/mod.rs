@@ -17,7 +17,7 @@ use self::schedule::Schedule;
 use crate::Project;
 use crate::error::{Error, Fault, FaultKind, Result};
 use crate::execute::Writes;
-use crate::refresh::{Job, Refreshed, Tally, check_history, refresh_table};
+use crate::refresh::{Job, Readers, Refreshed, Tally, check_history, refresh_table};
 use crate::resolve::Validated;
 
 /// Each refresh uses every core, so more at once only helps to fill the waits for storage.
@@ -101,6 +101,14 @@ impl Validated {
         refusals.or_ok(()).map_err(Error::Failed)
     }
 
+    fn readers_of(&self, id: DatasetId) -> Readers {
+        match self.graph.readers(id).next() {
+            None => Readers::None,
+            Some(_) if self.graph.streaming_from(id) == [id] => Readers::Batches,
+            Some(_) => Readers::Streams,
+        }
+    }
+
     async fn refresh_all(&self, options: &RunOptions) -> HashMap<DatasetId, DatasetReport> {
         let mut schedule = Schedule::new(self);
         let (mut running, mut reports) = (JoinSet::new(), HashMap::new());
@@ -135,7 +143,7 @@ impl Validated {
                                 id,
                                 refresh,
                                 resolved,
-                                has_readers: self.graph.readers(id).next().is_some(),
+                                readers: self.readers_of(id),
                                 writes: Writes::default(),
                             };
                             running.spawn(refresh_and_report(

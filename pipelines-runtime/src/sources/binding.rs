@@ -201,6 +201,13 @@ impl<'a> Binding<'a> {
                 .table
                 .as_of(snapshot)?
                 .ok_or_else(|| Fault::conflict(&table.name))?;
+            if self.purpose == Purpose::Complete {
+                self.progress
+                    .versions
+                    .entry(table.name.key())
+                    .or_default()
+                    .insert(snapshot);
+            }
             return Ok(then.scan(then.files().await?, ScanOptions::default()));
         }
         if *stored.table.columns() != input.columns {

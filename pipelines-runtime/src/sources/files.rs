@@ -43,6 +43,28 @@ pub(crate) struct Memory<'a> {
     pub flow: &'a FlowProgress,
 }
 
+impl Memory<'_> {
+    /// What the flow has read below `root`, also while its root was a folder above or below that.
+    async fn records_under(&self, root: &Path) -> Result<Records> {
+        let mut known = Records::new();
+        for (other, ledger) in &self.flow.ledgers {
+            let other = Path::new(other);
+            if other == root {
+                known.append(&mut ledger.records(self.table).await?);
+            } else if other.starts_with(root) || root.starts_with(other) {
+                for (path, record) in ledger.records(self.table).await? {
+                    if let Ok(path) = other.join(path).strip_prefix(root) {
+                        known
+                            .entry(path.to_string_lossy().into_owned())
+                            .or_insert(record);
+                    }
+                }
+            }
+        }
+        Ok(known)
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Arrivals {
     pub files: Vec<SourceFile>,
@@ -116,11 +138,10 @@ impl FileInput {
             return Ok(arrivals);
         }
         let (listing, key) = (self.listing().await?, self.root_key().await?);
-        let known =
-            match memory.and_then(|memory| Some((memory.flow.ledgers.get(&key)?, memory.table))) {
-                Some((ledger, table)) => ledger.records(table).await?,
-                None => Records::new(),
-            };
+        let known = match memory {
+            Some(memory) => memory.records_under(Path::new(&key)).await?,
+            None => Records::new(),
+        };
         let is_untouched = |file: &&SourceFile| {
             known
                 .get(&file.path)

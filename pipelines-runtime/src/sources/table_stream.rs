@@ -23,7 +23,7 @@ pub(super) async fn unread_files(
         return Ok(source.table.files().await?);
     };
     if read.uuid != source.table.uuid() {
-        return refuse("it was dropped and created again", "");
+        return refuse("it was dropped and created again", " --allow-data-loss");
     }
     if read.epoch != source.progress.epoch {
         return refuse("it was fully refreshed or restored", "");
@@ -37,10 +37,13 @@ pub(super) async fn unread_files(
         .await?
     {
         Appended::Files(files) => Ok(files),
-        Appended::Expired => refuse("the snapshots since the last run have expired", ""),
+        Appended::Expired => refuse(
+            "the snapshots since the last run have expired",
+            " --allow-data-loss",
+        ),
         Appended::Changed => refuse(
             "its rows were updated or deleted",
-            "; or read it from a materialized view, which follows changes; \
+            " --allow-data-loss; or read it from a materialized view, which follows changes; \
              or pass such commits over with `WITH (skipChangeCommits = true)`",
         ),
     }

@@ -20,6 +20,7 @@ use crate::progress::Progress;
 use crate::tables::Stored;
 
 pub(crate) const RUN_ID_KEY: &str = "pipelines.run-id";
+pub(crate) const REFRESH_KEY: &str = "pipelines.refresh";
 
 #[derive(Clone)]
 pub(crate) struct Transaction {
@@ -27,6 +28,8 @@ pub(crate) struct Transaction {
     pub change: TableChange,
     pub companions: BTreeMap<String, TableChange>,
     pub progress: Progress,
+    /// Whether a flow did work, even if that left the table's own rows as they were.
+    pub is_refresh: bool,
     /// In place of the table's own.
     retention: Option<Retention>,
 }
@@ -39,6 +42,7 @@ impl Transaction {
             change,
             companions: BTreeMap::new(),
             progress,
+            is_refresh: false,
             retention: None,
         }
     }
@@ -104,12 +108,18 @@ impl Transaction {
             stored,
             mut change,
             mut progress,
+            is_refresh,
             ..
         } = self;
         let progress_file = makes_snapshot.then(|| {
             change
                 .summary
                 .insert(RUN_ID_KEY.to_owned(), project.run_id.clone());
+            if is_refresh {
+                change
+                    .summary
+                    .insert(REFRESH_KEY.to_owned(), true.to_string());
+            }
             progress.attach(&mut change)
         });
         let name = stored.name.clone();

@@ -108,6 +108,7 @@ async fn read_positions(project: &Project, source: &Stored) -> Result<HashSet<i6
                 .values()
                 .chain(followed)
                 .filter(|read| !read.is_idle && read.uuid == source.table.uuid());
+            snapshots.extend(flow.versions.get(&source.name.key()).into_iter().flatten());
             snapshots.extend(positions.filter_map(|read| read.snapshot));
         }
     }

@@ -157,8 +157,7 @@ impl TableChange {
     pub async fn overwrite_partitions(&mut self, files: &[WrittenFile]) -> Result<u64> {
         let mut before = self.files().await?;
         let added = self.add(files)?;
-        let partition =
-            |file: &LiveFile| (file.spec_id, file.entry.data_file().partition().clone());
+        let partition = |file: &LiveFile| (file.spec_id, file.partition());
         let partitions: HashSet<_> = added.iter().map(partition).collect();
         before.retain(|file| partitions.contains(&partition(file)));
         self.remove(&before);

@@ -8,7 +8,9 @@ use iceberg::spec::{
 };
 use uuid::Uuid;
 
-use crate::{Result, Table};
+use crate::schema::retyped;
+use crate::write::copy_of;
+use crate::{LakehouseError, Result, Table};
 
 /// The in-memory file that the Avro writers fill.
 const SCRATCH: &str = "memory:/scratch";
@@ -47,7 +49,16 @@ impl<'a> SnapshotFiles<'a> {
             ManifestContentType::Data => builder.build_v2_data(),
             ManifestContentType::Deletes => builder.build_v2_deletes(),
         };
-        for entry in entries {
+        let spec_id = kind.partition_spec.spec_id();
+        let partition_type = kind.partition_spec.partition_type(&kind.schema)?;
+        for mut entry in entries {
+            let partition = retyped(entry.data_file.partition(), &partition_type);
+            if partition != *entry.data_file.partition() {
+                entry.data_file = copy_of(&entry.data_file, spec_id)
+                    .partition(partition)
+                    .build()
+                    .map_err(|error| LakehouseError::damaged(entry.file_path(), error))?;
+            }
             // A negative number is left out, and then inherited from the manifest list.
             let (file, sequence, file_sequence) = (
                 entry.data_file,

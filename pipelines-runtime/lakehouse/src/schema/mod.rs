@@ -3,6 +3,7 @@
 
 mod conform;
 mod field_ids;
+mod partition_values;
 mod widen;
 
 use std::sync::Arc;
@@ -12,6 +13,7 @@ pub use conform::conform_column;
 pub(crate) use conform::{Matching, conform_batch};
 pub(crate) use field_ids::with_field_ids;
 use iceberg::spec::{self, NestedField, PrimitiveType, Type};
+pub(crate) use partition_values::{retyped, widest};
 pub use widen::{Clash, widen};
 
 use crate::{LakehouseError, Result};

@@ -33,7 +33,7 @@ impl Table {
         for file in files {
             let is_current = file.spec_id == self.metadata.default_partition_spec_id();
             partitions
-                .entry(is_current.then(|| file.entry.data_file().partition().clone()))
+                .entry(is_current.then(|| file.partition()))
                 .or_default()
                 .push(file);
         }

@@ -11,7 +11,6 @@ use crate::refresh::FlowRun;
 use crate::transaction::CDC_STATE;
 use arrow::datatypes::{DataType, Field};
 use datafusion::logical_expr::{Expr, LogicalPlan, ident, lit};
-use itertools::Itertools;
 use pipelines_lakehouse::schema::find;
 use pipelines_lakehouse::{ROW_ADDRESS, ScanOptions, TableDefinition};
 

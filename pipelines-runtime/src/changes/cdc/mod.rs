@@ -5,7 +5,7 @@ mod apply;
 use arrow::datatypes::{DataType, Field, Fields, Schema};
 use datafusion::common::DFSchema;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, ExprSchemable, lit};
+use datafusion::logical_expr::{Expr, ExprSchemable, lit, when};
 use itertools::Itertools;
 use pipelines_core::{Cdc, ColumnList, Diagnostic, Location, did_you_mean, same_name};
 use pipelines_lakehouse::schema::{find, storable};
@@ -13,7 +13,7 @@ use pipelines_spark_sql::type_name;
 
 use crate::error::{Fault, Result};
 use crate::plans::per_key::{ApplyEvents, column};
-use crate::plans::{conform, null_of};
+use crate::plans::{conform, null_of, stored_as};
 use crate::quality::{plan_condition, plan_value};
 
 #[derive(Debug)]
@@ -138,11 +138,11 @@ impl CdcPlan {
         Ok(columns.into())
     }
 
-    /// The columns of `source` that the table has are of the table's types.
     pub fn new(
         cdc: &Cdc,
         source: &DFSchema,
         table: &Schema,
+        declared: Option<&Fields>,
         session: &SessionState,
     ) -> Result<Self> {
         let columns: Vec<_> = table
@@ -151,13 +151,32 @@ impl CdcPlan {
             .filter(|field| !is_bound(field.name()))
             .map(|field| Field::clone(field).with_nullable(true))
             .collect();
-        let value = |field: &Field| match find(source.fields(), field.name())
-            .filter(|_| cdc.columns.includes(field.name()))
-        {
-            Some((index, _)) => Ok(Expr::Column(source.qualified_field(index).into())),
-            None => null_of(field.data_type()),
-        };
+        let is_delete = cdc
+            .delete_when
+            .as_ref()
+            .map(|condition| plan_condition(condition, source, session))
+            .transpose()?;
         let is_key = |field: &Field| cdc.keys.iter().any(|key| same_name(key, field.name()));
+        let value = |field: &Field| {
+            let given = find(source.fields(), field.name());
+            let Some((index, given)) = given.filter(|_| cdc.columns.includes(field.name())) else {
+                return null_of(field.data_type());
+            };
+            let value = Expr::Column(source.qualified_field(index).into());
+            let value = stored_as(value, given.data_type(), field, declared);
+            Ok(match (&is_delete, field.data_type()) {
+                // -0.0 and 0.0 are one key, and their sum is 0.0.
+                (_, DataType::Float32) if is_key(field) => value + lit(0_f32),
+                (_, DataType::Float64) if is_key(field) => value + lit(0_f64),
+                // A delete's other values are not stored, so they need not fit their columns.
+                (Some(is_delete), stored_type)
+                    if !is_key(field) && *stored_type != storable(given.data_type()) =>
+                {
+                    when(is_delete.clone().is_not_true(), value).end()?
+                }
+                _ => value,
+            })
+        };
         let among = |list: &ColumnList| {
             columns
                 .iter()
@@ -166,11 +185,6 @@ impl CdcPlan {
         };
         let sequence = plan_value(&cdc.sequence_by, source, session)?;
         let sequence_type = widest(&sequence.get_type(source)?);
-        let is_delete = cdc
-            .delete_when
-            .as_ref()
-            .map(|condition| plan_condition(condition, source, session))
-            .transpose()?;
         let describe = |list: &ColumnList| {
             let names = list
                 .names()

@@ -181,7 +181,7 @@ impl FlowRun<'_> {
         let (columns, values): (Vec<_>, Vec<_>) = merge
             .keys
             .iter()
-            .filter_map(|key| Some((key.target.try_as_col()?.name.as_str(), key.source.clone())))
+            .filter_map(|key| Some((key.stored_column()?, key.source.clone())))
             .unzip();
         let mut keys = None;
         if source.is_small && !columns.is_empty() && !merge.reads_whole_table() {

@@ -2,19 +2,23 @@
 
 mod apply;
 
-use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{Column, DFSchema};
+use std::collections::BTreeMap;
+
+use arrow::datatypes::{FieldRef, Fields, Schema};
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, lit};
 use datafusion::sql::TableReference;
+use itertools::Itertools;
 use pipelines_core::{
     Diagnostic, Merge, MergeAction, MergeCase, MergeClause, did_you_mean, same_name,
 };
 use pipelines_lakehouse::schema::find;
 
 use crate::error::{Fault, Result};
-use crate::plans::{conform, null_of};
+use crate::plans::{null_of, stored_as};
 use crate::quality::{plan_condition, plan_value};
 
 #[derive(Debug)]
@@ -43,6 +47,8 @@ struct Clause {
     condition: Option<Expr>,
     /// For each of the table's columns. `None` deletes the row.
     values: Option<Vec<Expr>>,
+    /// What the clause sets, before any cast, by the index of the table's column.
+    assigned: BTreeMap<usize, Expr>,
 }
 
 fn is_of(expression: &Expr, side: &DFSchema) -> bool {
@@ -55,7 +61,8 @@ impl MergePlan {
     pub fn new(
         merge: &Merge,
         source: &DFSchema,
-        columns: &arrow::datatypes::Schema,
+        columns: &Schema,
+        declared: Option<&Fields>,
         session: &SessionState,
     ) -> Result<Self> {
         let invalid = |message: &str, hint: &str| {
@@ -94,12 +101,13 @@ impl MergePlan {
                 MergeCase::NotMatched => source,
                 MergeCase::NotMatchedBySource => &target,
             };
-            Clause::new(clause, merge, source, &target, visible, session)
+            let declared = declared.unwrap_or(columns.fields());
+            Clause::new(clause, merge, source, &target, declared, visible, session)
         };
         let clauses: Vec<_> = merge.clauses.iter().map(clause).collect::<Result<_>>()?;
         let is_stale = sequence
             .as_ref()
-            .and_then(|sequence| stale_condition(sequence, &target, &clauses));
+            .and_then(|sequence| stale_condition(sequence, source, &target, &clauses));
         Ok(Self {
             target,
             on,
@@ -143,6 +151,15 @@ impl MergePlan {
 }
 
 impl Key {
+    /// The table's column, if the key is that column, or that column as a BIGINT.
+    fn stored_column(&self) -> Option<&str> {
+        let column = match &self.target {
+            Expr::Cast(cast) => &cast.expr,
+            other => other,
+        };
+        Some(&column.try_as_col()?.name)
+    }
+
     fn of(condition: &Expr, source: &DFSchema, target: &DFSchema) -> Option<Self> {
         let Expr::BinaryExpr(BinaryExpr {
             left,
@@ -171,6 +188,7 @@ impl Clause {
         merge: &Merge,
         source: &DFSchema,
         target: &DFSchema,
+        declared: &Fields,
         visible: &DFSchema,
         session: &SessionState,
     ) -> Result<Self> {
@@ -179,29 +197,13 @@ impl Clause {
             .as_ref()
             .map(|condition| plan_condition(condition, visible, session))
             .transpose()?;
-        let unset = |(column, field): (Column, &arrow::datatypes::FieldRef)| match clause.case {
-            MergeCase::NotMatched => null_of(field.data_type()),
-            _ => Ok(Expr::Column(column)),
-        };
-        let mut values: Vec<_> = target
-            .columns()
-            .into_iter()
-            .zip(target.fields())
-            .map(unset)
-            .collect::<Result<_>>()?;
+        let mut assigned = BTreeMap::new();
         match &clause.action {
-            MergeAction::Delete => {
-                return Ok(Self {
-                    case: clause.case,
-                    condition,
-                    values: None,
-                });
-            }
-            // The source's columns of these names already have the table's types.
+            MergeAction::Delete => {}
             MergeAction::SetAll => {
-                for (value, field) in values.iter_mut().zip(target.fields()) {
-                    if let Some((index, _)) = find(source.fields(), field.name()) {
-                        *value = Expr::Column(source.qualified_field(index).into());
+                for (index, field) in target.fields().iter().enumerate() {
+                    if let Some((given, _)) = find(source.fields(), field.name()) {
+                        assigned.insert(index, Expr::Column(source.qualified_field(given).into()));
                     }
                 }
             }
@@ -211,7 +213,7 @@ impl Clause {
                         .split_once('.')
                         .filter(|(alias, _)| same_name(alias, &merge.target_alias))
                         .map_or(name.as_str(), |(_, rest)| rest);
-                    let Some((index, field)) = find(target.fields(), name) else {
+                    let Some((index, _)) = find(target.fields(), name) else {
                         let hint =
                             did_you_mean(name, target.fields().iter().map(|field| field.name()))
                                 .unwrap_or("declare it among the table's columns".to_owned());
@@ -221,51 +223,69 @@ impl Clause {
                                 .hint(hint),
                         ));
                     };
-                    let value = plan_value(sql, visible, session)?;
-                    values[index] = match value.get_type(visible)? == *field.data_type() {
-                        true => value,
-                        false => conform(
-                            pipelines_spark_sql::cast(value, field.data_type()),
-                            field.data_type(),
-                        ),
-                    };
+                    assigned.insert(index, plan_value(sql, visible, session)?);
                 }
             }
         }
+        let value = |(index, field): (usize, &FieldRef)| match (assigned.get(&index), clause.case) {
+            (Some(value), _) => Ok(stored_as(
+                value.clone(),
+                &value.get_type(visible)?,
+                field,
+                Some(declared),
+            )),
+            (None, MergeCase::NotMatched) => null_of(field.data_type()),
+            (None, _) => Ok(Expr::Column(target.qualified_field(index).into())),
+        };
+        let values = match clause.action {
+            MergeAction::Delete => None,
+            _ => Some(
+                target
+                    .fields()
+                    .iter()
+                    .enumerate()
+                    .map(value)
+                    .collect::<Result<_>>()?,
+            ),
+        };
         Ok(Self {
             case: clause.case,
             condition,
-            values: Some(values),
+            values,
+            assigned,
         })
     }
 }
 
 /// Without this, a late row would overwrite a newer one from an earlier run.
-fn stale_condition(sequence: &Expr, target: &DFSchema, clauses: &[Clause]) -> Option<Expr> {
-    let stored_column = |part: Expr| {
-        let Expr::Column(column) = &part else {
-            return Ok(Transformed::no(part));
-        };
-        let always_stored_in = |index: &usize| {
-            let mut from_source = clauses
+fn stale_condition(
+    sequence: &Expr,
+    source: &DFSchema,
+    target: &DFSchema,
+    clauses: &[Clause],
+) -> Option<Expr> {
+    // Some clause stores the part there, and none stores anything else.
+    let column_holding = |part: &Expr| {
+        (0..target.fields().len()).find(|index| {
+            let values = clauses
                 .iter()
-                .filter(|clause| clause.case != MergeCase::NotMatchedBySource)
-                .filter_map(|clause| clause.values.as_ref());
-            from_source.all(|values| values[*index] == part)
-        };
-        match find(target.fields(), &column.name)
-            .map(|(index, _)| index)
-            .filter(always_stored_in)
-        {
-            Some(index) => Ok(Transformed::yes(Expr::Column(
-                target.qualified_field(index).into(),
-            ))),
-            None => datafusion::common::plan_err!("not stored"),
-        }
+                .filter_map(|clause| clause.assigned.get(index));
+            values.dedup().eq([part])
+        })
     };
-    Some(
-        sequence
-            .clone()
-            .lt(sequence.clone().transform_up(stored_column).ok()?.data),
-    )
+    let as_stored = |part: Expr| match column_holding(&part) {
+        Some(index) if is_of(&part, source) => {
+            let (mut stored, part_type) = (
+                Expr::Column(target.qualified_field(index).into()),
+                part.get_type(source)?,
+            );
+            if part_type != *target.field(index).data_type() {
+                stored = pipelines_spark_sql::cast(stored, &part_type);
+            }
+            Ok(Transformed::new(stored, true, TreeNodeRecursion::Jump))
+        }
+        _ => Ok(Transformed::no(part)),
+    };
+    let stored = sequence.clone().transform_down(as_stored).ok()?.data;
+    is_of(&stored, target).then(|| sequence.clone().lt(stored))
 }
