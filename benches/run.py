@@ -134,7 +134,9 @@ def later_days(bench: Bench) -> None:
         print(f"later day: {bench.run(folder)}; DuckDB by hand {peer(folder, 'increment', str(arrived))}")
     for table, columns in [("silver_orders", "sum(order_id)"), ("gold_daily_segment", "sum(unique_customers)")]:
         sql = f"SELECT count(*), {columns} FROM {table}"
-        assert [tuple(bench.query(folder, sql))] == duck(sql, str(folder / "peer.duckdb")), f"{table} differs from DuckDB's"
+        assert [tuple(bench.query(folder, sql))] == duck(sql, str(folder / "peer.duckdb")), (
+            f"{table} differs from DuckDB's"
+        )
     print(f"  verify passes: {timed([bench.binary, 'verify'], folder)}")
 
 
