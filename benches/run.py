@@ -37,6 +37,7 @@ def median(timings: list[Timing]) -> Timing:
 
 
 def timed(command: list[str], folder: Path) -> Timing:
+    os.sync()  # So that no process waits for what the one before it wrote.
     with (folder / "last.log").open("w") as log:
         start = time.perf_counter()
         process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
