@@ -179,7 +179,7 @@ def upsert(bench: Bench) -> None:
         folder = bench.project(name, f"CREATE FLOW f AS {flow}")
         (folder / "in").mkdir()
         write(folder / "in/0.parquet", f"SELECT range AS id FROM range({rows})", 0)
-        afresh, timings = bench.run(folder), []
+        afresh, timings = median([bench.run_afresh(folder) for _ in range(bench.rounds)]), []
         for seq in range(1, 6):
             key = f"""CASE WHEN range % 20 < 9 THEN {rows + seq * step} + range
                 WHEN range % 20 < 18 THEN {rows - 1} - (hash(range, {seq}) % {rows // 20})::BIGINT

@@ -180,3 +180,15 @@ fn a_late_row_is_passed_over_however_the_table_stores_the_sequence() {
         );
     }
 }
+
+#[test]
+fn rows_with_the_stored_sequence_are_written_only_if_they_differ() {
+    let project = project(&[EVENTS, "
+        CREATE FLOW f AS MERGE INTO t USING (SELECT id, n DIV 10 AS seq, n FROM STREAM(events)) s ON t.id = s.id SEQUENCE BY s.seq
+        WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *;"]);
+    project.arrive("a", "1,10 2,10 3,10");
+    project.run(&[]);
+    project.arrive("b", "1,10 2,11 3,20");
+    assert_eq!(project.run(&[])["t"]["rows_written"], 2);
+    assert_eq!(project.rows("SELECT n FROM t"), ["10", "11", "20"]);
+}

@@ -4,7 +4,7 @@
 use super::{Clause, Key, MergePlan};
 use crate::changes::{distinct_values, key_filter};
 use crate::error::Result;
-use crate::execute::{Destination, Takes};
+use crate::execute::{Destination, Executor, Takes};
 use crate::plans::per_key::{Grouping, KeyRule, Newest};
 use crate::plans::{extend, filter, null_of, project, scan_of};
 use crate::quality::Judge;
@@ -21,6 +21,7 @@ use pipelines_lakehouse::{ROW_ADDRESS, ScanOptions};
 const IS_SOURCE: &str = "__is_source";
 const CLAUSE: &str = "__clause";
 const IS_WRITTEN: &str = "__is_written";
+const IS_SAME: &str = "__is_same";
 
 impl MergePlan {
     fn newest_rows(&self, source: LogicalPlan) -> Result<LogicalPlan> {
@@ -65,8 +66,14 @@ impl MergePlan {
             .any(|clause| clause.case == MergeCase::NotMatchedBySource)
     }
 
-    /// The table's columns, whether the row is written, and the address of the one that it replaces.
-    fn changed_rows(&self, source: LogicalPlan, stored: LogicalPlan) -> Result<LogicalPlan> {
+    /// The table's columns, whether the row is written, the address of the one that it replaces, and
+    /// whether the two are the same in the columns that are `compared`.
+    fn merged_rows(
+        &self,
+        source: LogicalPlan,
+        stored: LogicalPlan,
+        compared: impl Fn(&Column) -> bool,
+    ) -> Result<LogicalPlan> {
         let source = extend(self.newest_rows(source)?, [lit(true).alias(IS_SOURCE)])?;
         let join_type = if self.reads_whole_table() {
             JoinType::Full
@@ -156,18 +163,46 @@ impl MergePlan {
                 Expr::Column(old),
             )
         };
-        let same_values = self.target.columns().into_iter().enumerate().map(stays);
-        let is_unchanged = conjunction(
-            [col(IS_WRITTEN), col(ROW_ADDRESS).is_not_null()]
-                .into_iter()
-                .chain(same_values),
-        );
+        let columns = self.target.columns().into_iter().enumerate();
+        let is_same = columns
+            .filter(|(_, column)| compared(column))
+            .map(stays)
+            .fold(
+                col(IS_WRITTEN).and(col(ROW_ADDRESS).is_not_null()),
+                Expr::and,
+            );
         let named = indices
             .map(|index| col(format!("__new_{index}")).alias(self.target.field(index).name()));
         project(
-            filter(rows, is_unchanged.map(|unchanged| !unchanged))?,
-            named.chain([col(IS_WRITTEN), col(ROW_ADDRESS)]),
+            rows,
+            named.chain([col(IS_WRITTEN), col(ROW_ADDRESS), is_same.alias(IS_SAME)]),
         )
+    }
+
+    /// A row with a new sequence has changed. If that holds for all, which is usual, the stored rows'
+    /// other columns need not be read to compare them.
+    async fn rows_if_all_newer(
+        &self,
+        source: &LogicalPlan,
+        stored: &LogicalPlan,
+        executor: &Executor,
+    ) -> Result<Option<LogicalPlan>> {
+        let Some(sequence) = self.is_stale.as_ref().map(Expr::column_refs) else {
+            return Ok(None);
+        };
+        let rows = self.merged_rows(source.clone(), stored.clone(), |column| {
+            sequence.contains(column)
+        })?;
+        let Some((rows, _)) = executor.cache(&rows).await? else {
+            return Ok(None);
+        };
+        let in_doubt = executor
+            .collect(&filter(rows.clone(), col(IS_SAME))?)
+            .await?;
+        Ok(in_doubt
+            .iter()
+            .all(|batch| batch.num_rows() == 0)
+            .then_some(rows))
     }
 }
 
@@ -191,6 +226,7 @@ impl FlowRun<'_> {
                 columns.into_iter().zip(values.columns().iter().cloned()),
             )?;
         }
+        let is_looked_up = keys.is_some();
         let alias = merge
             .target
             .qualified_field(0)
@@ -212,7 +248,19 @@ impl FlowRun<'_> {
             rows_so_far: Some(self.executor.writes.rows_so_far.clone()),
             ..self.executor.destination(table, Takes::Where(IS_WRITTEN))?
         };
-        let rows = merge.changed_rows(source.rows, stored)?;
+        let mut rows = None;
+        if is_looked_up {
+            rows = merge
+                .rows_if_all_newer(&source.rows, &stored, &self.executor)
+                .await?;
+        }
+        let rows = match rows {
+            Some(rows) => rows,
+            None => filter(
+                merge.merged_rows(source.rows, stored, |_| true)?,
+                !col(IS_SAME),
+            )?,
+        };
         let mut written = self
             .executor
             .write(
