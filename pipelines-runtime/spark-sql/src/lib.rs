@@ -27,6 +27,7 @@ pub use deferred::cast;
 pub use planner::plan_expression;
 pub use query::{AsOf, Query, Relation, Target};
 pub use session::{Settings, function_names, is_builtin, session_builder};
+pub use text::number::write_float;
 pub use types::parse::{parse_schema, parse_type};
 pub use types::type_name;
 

@@ -1,6 +1,6 @@
 //! How Spark's JSON library bends and rewrites JSON, which `from_json` has to match.
 
-use std::fmt::Write;
+use pipelines_spark_sql::write_float;
 
 use crate::issue::json_string;
 use crate::syntax::json::{Cursor, Fault, unescape};
@@ -93,11 +93,8 @@ pub fn reprint(cursor: &mut Cursor, out: &mut String) -> Result<(), Fault> {
 
 /// Java's form, in quotes where JSON has no such number.
 fn print_double(value: f64, out: &mut String) {
-    let scientific = format!("{value:E}");
-    let _ = match scientific.split_once('E') {
-        None => write!(out, "\"{}\"", scientific.replace("inf", "Infinity")),
-        Some(_) if value == 0.0 || (1e-3..1e7).contains(&value.abs()) => write!(out, "{value:?}"),
-        Some((digit, exponent)) if !digit.contains('.') => write!(out, "{digit}.0E{exponent}"),
-        Some(_) => write!(out, "{scientific}"),
-    };
+    let quote = if value.is_finite() { "" } else { "\"" };
+    out.push_str(quote);
+    write_float(out, value);
+    out.push_str(quote);
 }

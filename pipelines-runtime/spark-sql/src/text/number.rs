@@ -97,7 +97,7 @@ pub(crate) fn parse_boolean(text: &str) -> Option<bool> {
 }
 
 /// Java's form: `5.0`, `1.0E10`, `Infinity`.
-pub(crate) fn write_float<T: Copy + Display + LowerExp + Into<f64>>(out: &mut String, value: T) {
+pub fn write_float<T: Copy + Display + LowerExp + Into<f64>>(out: &mut String, value: T) {
     let wide: f64 = value.into();
     if wide.is_nan() {
         out.push_str("NaN");
