@@ -155,3 +155,19 @@ fn a_partition_stays_one_when_its_column_widens() {
         assert_eq!(project.rows("SELECT n FROM appended WHERE id = 1"), ["1"]);
     }
 }
+
+#[test]
+fn a_number_too_low_to_truncate_is_refused() {
+    for (column_type, fits, too_low) in [
+        ("INT", "-2147483640", "-2147483641"),
+        ("BIGINT", "-9223372036854775800", "-9223372036854775808"),
+    ] {
+        let project = project(&[&format!("CREATE STREAMING TABLE t PARTITIONED BY (truncate(10, n))
+            AS SELECT * FROM STREAM read_files('in', format => 'csv', schema => 'id INT, n {column_type}');")]);
+        project.arrive("a", &format!("1,{fits}"));
+        project.run(&[]);
+        project.arrive("b", &format!("2,{too_low}"));
+        project.refuses(1, &["run"], &[too_low, "has no partition"]);
+        assert_eq!(project.rows("SELECT n FROM t WHERE n < 0"), [fits]);
+    }
+}

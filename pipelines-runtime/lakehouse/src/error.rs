@@ -24,6 +24,10 @@ pub enum LakehouseError {
         "the column `{0}` is NOT NULL, but a row has no value for it\nhint: drop such rows with an expectation, or fill them with coalesce"
     )]
     NullInRequiredColumn(String),
+    #[error(
+        "{0} has no partition, since truncating it gives a number too low for its type\nhint: drop such rows with an expectation, or CAST the column to a wider type"
+    )]
+    TruncatedOutOfRange(i64),
     #[error("cannot {action} by `{column}`: {cause}")]
     InvalidLayout {
         action: &'static str,

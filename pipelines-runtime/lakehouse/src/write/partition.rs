@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
-use arrow::compute::cast;
-use arrow::datatypes::{DataType, Decimal128Type};
+use arrow::compute::{cast, min};
+use arrow::datatypes::{DataType, Decimal128Type, Int32Type, Int64Type};
 use arrow::row::{RowConverter, SortField};
-use iceberg::spec::{PartitionSpec, Schema};
+use iceberg::spec::{PartitionSpec, Schema, Transform};
 use iceberg::transform::{BoxedTransformFunction, create_transform_function};
 
 use super::PartitionValues;
@@ -14,7 +14,7 @@ use crate::{LakehouseError, Result};
 
 pub(super) struct Partitioner {
     /// Each partition field's column, and its transform.
-    fields: Vec<(usize, BoxedTransformFunction)>,
+    fields: Vec<(usize, Transform, BoxedTransformFunction)>,
 }
 
 impl Partitioner {
@@ -28,7 +28,11 @@ impl Partitioner {
             let column = column.ok_or_else(|| {
                 LakehouseError::Unsupported("a nested partition column".to_owned())
             })?;
-            Ok((column, create_transform_function(&field.transform)?))
+            Ok((
+                column,
+                field.transform,
+                create_transform_function(&field.transform)?,
+            ))
         };
         Ok(Self {
             fields: spec.fields().iter().map(field).collect::<Result<_>>()?,
@@ -41,14 +45,18 @@ impl Partitioner {
 
     /// The partitions that `batch` has rows for, each with the numbers of those rows.
     pub fn split(&self, batch: &RecordBatch) -> Result<Vec<(PartitionValues, Vec<usize>)>> {
-        let transformed = |(column, function): &(usize, BoxedTransformFunction)| {
-            let column = batch.column(*column);
-            Ok(function.transform(match column.data_type() {
-                DataType::Utf8View => cast(column, &DataType::Utf8)?,
-                DataType::LargeBinary => cast(column, &DataType::Binary)?,
-                _ => column.clone(),
-            })?)
-        };
+        let transformed =
+            |(column, transform, function): &(usize, Transform, BoxedTransformFunction)| {
+                let column = batch.column(*column);
+                if let Transform::Truncate(width) = transform {
+                    check_truncation(column, *width)?;
+                }
+                Ok(function.transform(match column.data_type() {
+                    DataType::Utf8View => cast(column, &DataType::Utf8)?,
+                    DataType::LargeBinary => cast(column, &DataType::Binary)?,
+                    _ => column.clone(),
+                })?)
+            };
         let columns: Vec<ArrayRef> = self.fields.iter().map(transformed).collect::<Result<_>>()?;
         let types = columns
             .iter()
@@ -73,6 +81,24 @@ impl Partitioner {
             groups[group].1.push(row);
         }
         Ok(groups)
+    }
+}
+
+/// The transform would wrap round, and other engines would then look for the row in the wrong partition.
+fn check_truncation(column: &ArrayRef, width: u32) -> Result<()> {
+    let (lowest, limit) = match column.data_type() {
+        DataType::Int32 => (
+            min(column.as_primitive::<Int32Type>()).map(i64::from),
+            i32::MIN.into(),
+        ),
+        DataType::Int64 => (min(column.as_primitive::<Int64Type>()), i64::MIN),
+        _ => return Ok(()),
+    };
+    match lowest {
+        Some(value) if value < limit + value.rem_euclid(width.into()) => {
+            Err(LakehouseError::TruncatedOutOfRange(value))
+        }
+        _ => Ok(()),
     }
 }
 
