@@ -10,6 +10,7 @@ mod error;
 mod events;
 mod execute;
 mod incremental;
+mod memory;
 pub mod panic;
 mod plans;
 mod progress;

@@ -80,6 +80,11 @@ impl Project {
         &self.run_id
     }
 
+    /// In place of three quarters of what the machine or its cgroup has.
+    pub fn limit_memory(&self, bytes: usize) {
+        self.sessions.memory.set_limit(bytes);
+    }
+
     /// Has `observer` told of all that happens from now on. A project has one.
     pub fn observe(&self, observer: Observer) {
         self.observer.set(observer).ok();

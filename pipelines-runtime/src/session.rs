@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use arrow::datatypes::DataType;
-use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::{ScalarUDF, Volatility, create_udf};
 use datafusion::prelude::SessionConfig;
@@ -13,7 +12,8 @@ use pipelines_core::{Conf, Diagnostic};
 use pipelines_spark_sql::Settings;
 
 use crate::error::{Fault, Result};
-use crate::plans::{Planner, UseFirstPerKey};
+use crate::memory::Memory;
+use crate::plans::with_own_operators;
 use crate::registry::{UserFunction, user_functions};
 
 pub(crate) const RUN_ID: &str = "pipeline_run_id";
@@ -34,7 +34,7 @@ fn run_id_function(run_id: String) -> ScalarUDF {
 pub(crate) struct Sessions {
     run_id: Arc<ScalarUDF>,
     user_functions: Vec<UserFunction>,
-    runtime: Arc<RuntimeEnv>,
+    pub memory: Arc<Memory>,
     by_time_zone: Mutex<HashMap<String, Arc<SessionState>>>,
 }
 
@@ -43,7 +43,7 @@ impl Sessions {
         Ok(Self {
             run_id: run_id_function(run_id.to_owned()).into(),
             user_functions: user_functions()?,
-            runtime: Arc::default(),
+            memory: Memory::of_this_machine(),
             by_time_zone: Mutex::default(),
         })
     }
@@ -84,11 +84,12 @@ impl Sessions {
         let optimizer = &mut config.options_mut().optimizer;
         optimizer.hash_join_single_partition_threshold = 32 << 20;
         optimizer.hash_join_single_partition_threshold_rows = 1 << 20;
+        // It takes this many rows to see that a few hundred thousand groups do repeat.
+        let execution = &mut config.options_mut().execution;
+        execution.skip_partial_aggregation_probe_rows_threshold = std::env::var("PROBE").map_or(300_000, |v| v.parse().unwrap());
         let builder = pipelines_spark_sql::session_builder(&settings, config)?;
-        let mut session = builder
-            .with_runtime_env(self.runtime.clone())
-            .with_optimizer_rule(Arc::new(UseFirstPerKey))
-            .with_query_planner(Arc::new(Planner))
+        let mut session = with_own_operators(builder)
+            .with_runtime_env(self.memory.clone().runtime()?)
             .build();
         session.register_udf(pipelines_files::from_json_udf(time_zone)?.into())?;
         session.register_udf(self.run_id.clone())?;

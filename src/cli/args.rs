@@ -18,6 +18,9 @@ pub struct Cli {
     /// Overrides a value of the spec's `configuration`
     #[arg(long, global = true, value_name = "KEY=VALUE", value_parser = key_and_value)]
     pub conf: Vec<(String, String)>,
+    /// The memory to stay within, such as 2g or 512m [default: 3/4 of the machine's or its cgroup's]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = memory_size)]
+    pub memory_limit: Option<usize>,
     /// The Cargo profile to build a Rust project in [default: this binary's own]
     #[arg(long, global = true, value_name = "NAME")]
     pub profile: Option<String>,
@@ -162,6 +165,15 @@ pub enum RowFormat {
     Csv,
     /// One object on each line
     Json,
+}
+
+fn memory_size(text: &str) -> Result<usize, String> {
+    const LEAST: u64 = 16 << 20;
+    match parse_size::Config::new().with_binary().parse_size(text) {
+        Ok(bytes @ LEAST..) => Ok(bytes as usize),
+        Ok(_) => Err("the least is 16m".to_owned()),
+        Err(_) => Err("write a size such as 2g or 512m".to_owned()),
+    }
 }
 
 fn key_and_value(text: &str) -> Result<(String, String), &'static str> {

@@ -84,7 +84,9 @@ fn open_project(cli: &Cli, spec_file: &Path, binary: Binary) -> Result<Arc<Proje
     for (key, value) in &cli.conf {
         spec.conf.set(key, value).map_err(Error::invalid)?;
     }
-    Project::load(spec)
+    let project = Project::load(spec)?;
+    cli.memory_limit.inspect(|bytes| project.limit_memory(*bytes));
+    Ok(project)
 }
 
 fn on_all_cores(

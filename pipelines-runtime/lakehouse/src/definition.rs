@@ -11,7 +11,7 @@ use iceberg::spec::{
 };
 
 use crate::schema::{self, same_name, with_field_ids};
-use crate::write::FileSettings;
+use crate::write::{FileSettings, VECTORIZED_READS};
 use crate::{LakehouseError, Result, Retention, Table};
 
 #[derive(Clone, Debug, Default)]
@@ -42,6 +42,10 @@ impl Table {
                 Some(value) => drop(set.insert(key.clone(), value.clone())),
                 None => removed.push(key.clone()),
             }
+        }
+        if !before.properties().contains_key(VECTORIZED_READS) {
+            set.entry(VECTORIZED_READS.to_owned())
+                .or_insert("false".to_owned());
         }
 
         let mut builder = before

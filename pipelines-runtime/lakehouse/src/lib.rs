@@ -30,4 +30,4 @@ pub use scan::{Keys, ROW_ADDRESS, ScanOptions};
 pub use table::Table;
 pub use upkeep::{Compaction, Retention, Swept};
 pub use warehouse::{Services, Warehouse};
-pub use write::{TableWriter, WriteTarget, WrittenFile};
+pub use write::{Partitioner, TableWriter, WriteTarget, WrittenFile};

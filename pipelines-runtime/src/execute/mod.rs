@@ -8,8 +8,6 @@ use std::sync::{Arc, Mutex};
 use arrow::array::RecordBatch;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr, expressions};
-use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlan, collect, execute_stream};
 use futures::TryStreamExt;
 use pipelines_lakehouse::{Table, WriteTarget};
@@ -17,11 +15,9 @@ pub(crate) use write_exec::{Destination, Output, Takes};
 
 use self::write_exec::{TaskResult, WriteExec};
 use crate::error::Result;
-use crate::plans::in_memory;
+use crate::memory::task_share;
+use crate::plans::{for_writing, in_memory};
 use crate::quality::Judge;
-
-/// Rows that are needed more than once are held up to this size, and computed again beyond it.
-const CACHED_BYTES: usize = 256 << 20;
 
 /// The writes of one try at a refresh.
 #[derive(Clone, Default)]
@@ -93,9 +89,10 @@ impl Executor {
             Vec::new(),
             0,
         );
+        let most = task_share(&self.session.task_ctx());
         while let Some(batch) = rows.try_next().await? {
             bytes += batch.get_array_memory_size();
-            if bytes > CACHED_BYTES {
+            if bytes > most {
                 return Ok(None);
             }
             batches.push(batch);
@@ -130,17 +127,10 @@ impl Executor {
         destinations: Vec<Destination>,
         sort_by: &[&str],
     ) -> Result<Written> {
-        let mut rows = self.session.create_physical_plan(rows).await?;
-        let key = |column: &&str| {
-            Ok(PhysicalSortExpr::new_default(expressions::col(
-                column,
-                &rows.schema(),
-            )?))
-        };
-        if let Some(order) = LexOrdering::new(sort_by.iter().map(key).collect::<Result<Vec<_>>>()?)
-        {
-            rows = Arc::new(SortExec::new(order, rows).with_preserve_partitioning(true));
-        }
+        let rows = self.session.create_physical_plan(rows).await?;
+        let main = destinations.iter().find(|to| !matches!(to.takes, Takes::Quarantined | Takes::Nothing));
+        let partitioner = main.map(|main| main.target.partitioner()).transpose()?;
+        let rows = for_writing(rows, partitioner, sort_by, &self.session)?;
         let mut outputs: Vec<_> = destinations.iter().map(|_| Output::default()).collect();
         let writer = Arc::new(WriteExec::new(rows.clone(), judge.clone(), destinations));
         for result in TaskResult::decode(&collect(writer, self.session.task_ctx()).await?)? {

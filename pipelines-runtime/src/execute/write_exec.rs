@@ -25,6 +25,7 @@ use pipelines_lakehouse::{
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Fault, Result};
+use crate::memory::task_share;
 use crate::progress::to_json;
 use crate::quality::{Judge, Judged};
 
@@ -145,9 +146,10 @@ async fn write(
     mut rows: SendableRecordBatchStream,
     mut judge: Judge,
     destinations: Vec<Destination>,
+    memory: usize,
 ) -> Result<RecordBatch> {
     let open =
-        |destination: &Destination| Ok((destination.target.writer()?, DeletedRows::default()));
+        |destination: &Destination| Ok((destination.target.writer(memory)?, DeletedRows::default()));
     let mut writers = destinations.iter().map(open).collect::<Result<Vec<_>>>()?;
     while let Some(batch) = rows.try_next().await? {
         let judged = judge.apply(&batch)?;
@@ -217,9 +219,10 @@ impl ExecutionPlan for WriteExec {
         context: Arc<TaskContext>,
     ) -> datafusion::error::Result<SendableRecordBatchStream> {
         let result = write(
-            self.rows.execute(partition, context)?,
+            self.rows.execute(partition, context.clone())?,
             self.judge.clone(),
             self.destinations.clone(),
+            task_share(&context),
         );
         Ok(Box::pin(RecordBatchStreamAdapter::new(
             self.schema(),

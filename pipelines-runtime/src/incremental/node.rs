@@ -6,10 +6,10 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{Expr, Extension, LogicalPlan};
 use pipelines_core::DatasetName;
 
-use super::rules::{aggregate, distinct_count, window};
+use super::rules::{aggregate, distinct_count};
 use super::stage::Stage;
 use crate::error::Result;
-use crate::plans::FirstPerKey;
+use crate::plans::{FirstPerKey, Windowed};
 use crate::sources::{Input, Source};
 
 pub(super) struct Node {
@@ -28,9 +28,9 @@ pub(super) enum Rule {
     RowWise,
     Union,
     Join,
-    FirstPerKey(Vec<Expr>),
+    /// Each key's output follows from that key's rows alone, and always in the same way.
+    PerKey(Vec<Expr>),
     Aggregate(Stage, aggregate::Merging),
-    Window(Stage),
 }
 
 impl Node {
@@ -45,7 +45,7 @@ impl Node {
 
     pub fn stage(&self) -> Option<&Stage> {
         match &self.rule {
-            Rule::Aggregate(stage, _) | Rule::Window(stage) => Some(stage),
+            Rule::Aggregate(stage, _) => Some(stage),
             _ => None,
         }
     }
@@ -112,12 +112,13 @@ impl Compiler {
             }
         }
         let mut plan = with_inputs(&plan, inputs.iter().map(|input| input.plan.clone()))?;
-        if let LogicalPlan::Extension(extension) = &plan
-            && let Some(first) = extension.node.as_any().downcast_ref::<FirstPerKey>()
-        {
+        // From here on, no column that settles ties may be pruned.
+        if let Some(first) = FirstPerKey::within(&plan) {
             plan = LogicalPlan::Extension(Extension {
                 node: Arc::new(first.with_fixed_ties()),
             });
+        } else if let LogicalPlan::Window(window) = &plan {
+            plan = Windowed::of(window).map_or(plan, Windowed::into_plan);
         }
         self.nodes += 1;
         Ok(self.rule_for(&plan)?.map(|rule| Node {
@@ -148,12 +149,9 @@ impl Compiler {
             LogicalPlan::Union(_) => Rule::Union,
             LogicalPlan::Join(_) => Rule::Join,
             LogicalPlan::Aggregate(operator) => return aggregate::rule(operator, stage_name()),
-            LogicalPlan::Window(operator) => return window::rule(operator, stage_name()),
-            LogicalPlan::Extension(extension)
-                if let Some(first) = extension.node.as_any().downcast_ref::<FirstPerKey>() =>
-            {
-                Rule::FirstPerKey(first.keys.clone())
-            }
+            LogicalPlan::Window(_) => return Ok(Err("a window without PARTITION BY".to_owned())),
+            _ if let Some(windowed) = Windowed::within(plan) => Rule::PerKey(windowed.keys()),
+            _ if let Some(first) = FirstPerKey::within(plan) => Rule::PerKey(first.keys.clone()),
             LogicalPlan::Limit(_) | LogicalPlan::Sort(_) => return Ok(Err("LIMIT".to_owned())),
             other => {
                 return Ok(Err(other

@@ -1,7 +1,7 @@
 //! A stage: a hidden table that holds an operator's output, and helper columns after it.
 //!
-//! What an aggregate or a window gave before is read from here and never worked out again, since a
-//! sum of floats or a tie might come out otherwise.
+//! What an aggregate gave before is read from here and never worked out again, since a sum of floats
+//! might come out otherwise.
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, TimeUnit};
@@ -61,7 +61,7 @@ impl Stage {
             .find(|field| !survives_storage(field.data_type()))
         {
             Some(field) => Err(format!(
-                "a grouped or windowed value of the type {}",
+                "a grouped value of the type {}",
                 pipelines_spark_sql::type_name(field.data_type())
             )),
             None => Ok(Self { name, plan }),

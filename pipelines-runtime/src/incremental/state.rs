@@ -134,7 +134,7 @@ impl Hints {
             (LogicalPlan::Filter(_) | LogicalPlan::SubqueryAlias(_) | LogicalPlan::Union(_), _) => {
                 self.clone()
             }
-            (_, Rule::FirstPerKey(keys)) => self.moved(|column| {
+            (_, Rule::PerKey(keys)) => self.moved(|column| {
                 keys.iter()
                     .any(|key| place_of(key, theirs) == Some(column))
                     .then_some(column)
@@ -220,7 +220,7 @@ impl Refresher<'_, '_> {
                     &hints,
                 ),
                 Rule::Table(_) | Rule::Fixed => self.run.binding.bind(&node.plan).await,
-                Rule::Aggregate(stage, _) | Rule::Window(stage) => {
+                Rule::Aggregate(stage, _) => {
                     let change = self
                         .run
                         .transaction

@@ -1,15 +1,21 @@
 //! The plan nodes and functions that flows are built from, beside DataFusion's own.
 
+mod aggregate;
+mod arrange;
+mod buckets;
 mod conform;
 mod content_hash;
 mod first_per_key;
+mod join;
+mod partitions;
 pub mod per_key;
 mod planner;
+mod window;
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, DynComparator, RecordBatch, make_comparator};
-use arrow::compute::SortOptions;
+pub(crate) use arrange::RowComparer;
+use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Fields, Schema};
 pub(crate) use conform::{CONFORM, conform, stored_as};
 pub(crate) use content_hash::content_hash;
@@ -18,8 +24,10 @@ use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection, Union, lit};
 use datafusion::sql::TableReference;
-pub(crate) use first_per_key::{FirstPerKey, UseFirstPerKey};
-pub(crate) use planner::Planner;
+pub(crate) use first_per_key::FirstPerKey;
+pub(crate) use partitions::for_writing;
+pub(crate) use planner::with_own_operators;
+pub(crate) use window::Windowed;
 
 use crate::error::Result;
 
@@ -148,36 +156,3 @@ pub(crate) fn in_memory(batches: &[RecordBatch], schema: &DFSchema) -> Result<Lo
     )
 }
 
-/// Compares rows of one batch with rows of another, or of itself, in some columns. NULL equals NULL.
-pub(crate) struct RowComparer(Vec<DynComparator>);
-
-impl RowComparer {
-    pub fn new<'a>(
-        pairs: impl IntoIterator<Item = (&'a ArrayRef, &'a ArrayRef, SortOptions)>,
-    ) -> Result<Self> {
-        let comparators = pairs
-            .into_iter()
-            .map(|(left, right, options)| make_comparator(left, right, options));
-        Ok(Self(comparators.collect::<Result<_, _>>()?))
-    }
-
-    pub fn within<'a>(columns: impl IntoIterator<Item = &'a ArrayRef>) -> Result<Self> {
-        Self::new(
-            columns
-                .into_iter()
-                .map(|column| (column, column, SortOptions::default())),
-        )
-    }
-
-    pub fn compare(&self, left: usize, right: usize) -> std::cmp::Ordering {
-        self.0
-            .iter()
-            .map(|compare| compare(left, right))
-            .find(|order| order.is_ne())
-            .unwrap_or(std::cmp::Ordering::Equal)
-    }
-
-    pub fn same(&self, left: usize, right: usize) -> bool {
-        self.compare(left, right).is_eq()
-    }
-}

@@ -1,20 +1,48 @@
-//! Teaches DataFusion's physical planner this crate's nodes.
+//! Teaches DataFusion's optimizers and planner this crate's nodes.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::error::Result;
-use datafusion::execution::SessionState;
+use datafusion::common::tree_node::Transformed;
+use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::{LogicalPlan, UserDefinedLogicalNode};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
 
-use super::FirstPerKey;
+use super::aggregate::BucketAggregates;
+use super::first_per_key::UseFirstPerKey;
+use super::join::SpillJoins;
 use super::per_key::PerKey;
+use super::{FirstPerKey, Windowed};
+
+pub(crate) fn with_own_operators(mut builder: SessionStateBuilder) -> SessionStateBuilder {
+    let rules = &mut builder.physical_optimizers().get_or_insert_default().rules;
+    let mut insert_before = |name: &str, rule| {
+        let place = rules.iter().position(|stock| stock.name() == name);
+        rules.insert(place.expect("DataFusion has this rule"), rule);
+    };
+    // Buckets need no shuffle beneath them, and a join that spills has no limit of its own.
+    insert_before("EnforceDistribution", Arc::new(BucketAggregates));
+    insert_before("LimitPushdown", Arc::new(SpillJoins));
+    builder
+        .with_optimizer_rule(Arc::new(UseFirstPerKey))
+        .with_query_planner(Arc::new(Planner))
+}
 
 #[derive(Debug)]
-pub(crate) struct Planner;
+struct Planner;
+
+fn in_buckets(plan: LogicalPlan) -> Transformed<LogicalPlan> {
+    let windowed = match &plan {
+        LogicalPlan::Window(window) => Windowed::of(window),
+        other => Windowed::within(other).cloned(),
+    };
+    windowed.map_or(Transformed::no(plan), |windowed| {
+        Transformed::yes(windowed.merged().into_plan())
+    })
+}
 
 #[async_trait]
 impl QueryPlanner for Planner {
@@ -23,9 +51,14 @@ impl QueryPlanner for Planner {
         plan: &LogicalPlan,
         session: &SessionState,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(Self)])
-            .create_physical_plan(plan, session)
-            .await
+        let plan = (plan.clone())
+            .transform_up_with_subqueries(|node| Ok(in_buckets(node)))?
+            .data;
+        let planned = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(Self)])
+            .create_physical_plan(&plan, session)
+            .await?;
+        if std::env::var("SHOW").is_ok() { eprintln!("{}", datafusion::physical_plan::displayable(&*planned).indent(false)); }
+        Ok(planned)
     }
 }
 
@@ -40,7 +73,10 @@ impl ExtensionPlanner for Planner {
         session: &SessionState,
     ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
         if let Some(node) = node.as_any().downcast_ref::<PerKey>() {
-            return Ok(Some(node.to_exec(inputs[0].clone())));
+            return Ok(Some(node.to_exec(inputs[0].clone(), session)));
+        }
+        if let Some(node) = node.as_any().downcast_ref::<Windowed>() {
+            return Ok(Some(node.to_exec(inputs[0].clone(), session)?));
         }
         match node.as_any().downcast_ref::<FirstPerKey>() {
             Some(node) => node.to_exec(inputs[0].clone(), session).await.map(Some),

@@ -111,13 +111,14 @@ impl Validated {
 
     async fn refresh_all(&self, options: &RunOptions) -> HashMap<DatasetId, DatasetReport> {
         let mut schedule = Schedule::new(self);
+        let at_once = TABLES_AT_ONCE.min(self.project.sessions.memory.plans_at_once());
         let (mut running, mut reports) = (JoinSet::new(), HashMap::new());
         loop {
             let (id, report) = match schedule
                 .ready
                 .first()
                 .copied()
-                .filter(|_| running.len() < TABLES_AT_ONCE)
+                .filter(|_| running.len() < at_once)
             {
                 Some(id) => {
                     schedule.ready.remove(&id);

@@ -1,8 +1,11 @@
 //! Turns rows into data files. The files are part of no table until a commit names them.
 
+mod encoder;
+mod encoding;
 mod file;
 mod partition;
 mod settings;
+mod text_bounds;
 mod written;
 
 use std::collections::HashMap;
@@ -17,21 +20,21 @@ use futures::stream::{BoxStream, FuturesOrdered};
 use futures::{StreamExt, TryStreamExt, stream};
 use iceberg::spec::{PartitionSpec, Schema};
 use serde::{Deserialize, Serialize};
-pub(crate) use settings::{FileSettings, number_property};
+pub(crate) use settings::{FileSettings, VECTORIZED_READS, number_property};
 use uuid::Uuid;
 pub use written::WrittenFile;
 pub(crate) use written::{PartitionValues, copy_of};
 
 use self::file::OpenFile;
-use self::partition::Partitioner;
+pub use self::partition::Partitioner;
 use crate::folder::{DATA, Folder};
 use crate::schema::{Matching, conform_batch, file_schema};
 use crate::{Result, Table};
 
 /// Rows of a partitioned table are gathered up to this size before they are dealt out to files.
 const GATHERED_BYTES: usize = 96 << 20;
-/// Each open file holds buffers. Past this many, those with the least in them are closed.
-const MAX_OPEN_FILES: usize = 64;
+/// Each open file holds buffers. Past this many, those whose rows came longest ago are closed.
+const MAX_OPEN_FILES: usize = 32;
 const BATCH_ROWS: usize = 8192;
 
 /// One write to one table, shared by all the tasks that take part in it.
@@ -66,11 +69,17 @@ impl Table {
 }
 
 impl WriteTarget {
-    /// A writer for one task. Its files have names of their own, so a task can be tried again.
-    pub fn writer(&self) -> Result<TableWriter> {
+    pub fn partitioner(&self) -> Result<Partitioner> {
+        Partitioner::new(&self.layout.spec, &self.layout.schema)
+    }
+
+    /// A writer for one task, whose buffers take about `memory` bytes at most. Its files have names
+    /// of their own, so a task can be tried again.
+    pub fn writer(&self, memory: usize) -> Result<TableWriter> {
         Ok(TableWriter {
             schema: file_schema(&self.layout.schema)?,
-            partitioner: Partitioner::new(&self.layout.spec, &self.layout.schema)?,
+            partitioner: self.partitioner()?,
+            memory,
             target: self.clone(),
             gathered: Vec::new(),
             gathered_bytes: 0,
@@ -109,7 +118,7 @@ pub(crate) type Rows = BoxStream<'static, Result<RecordBatch>>;
 pub(crate) async fn write_in_parallel(jobs: Vec<(WriteTarget, Rows)>) -> Result<Vec<WrittenFile>> {
     let write = |(target, mut rows): (WriteTarget, Rows)| {
         SpawnedTask::spawn(async move {
-            let mut writer = target.writer()?;
+            let mut writer = target.writer(2 * GATHERED_BYTES)?;
             while let Some(batch) = rows.try_next().await? {
                 writer.write(&batch).await?;
             }
@@ -135,6 +144,7 @@ pub struct TableWriter {
     target: WriteTarget,
     schema: SchemaRef,
     partitioner: Partitioner,
+    memory: usize,
     gathered: Vec<RecordBatch>,
     gathered_bytes: usize,
     partitions: HashMap<PartitionValues, Partition>,
@@ -157,8 +167,11 @@ impl TableWriter {
         let batch = conform_batch(batch, &self.schema, Matching::ByName)?;
         if self.partitioner.is_unpartitioned() {
             let partition = self.partitions.entry(Vec::new()).or_default();
-            self.written
-                .extend(partition.write(&batch, &Vec::new(), &self.target).await?);
+            for start in (0..batch.num_rows()).step_by(BATCH_ROWS) {
+                let rows = batch.slice(start, BATCH_ROWS.min(batch.num_rows() - start));
+                self.written
+                    .extend(partition.write(&rows, &Vec::new(), &self.target).await?);
+            }
             return Ok(());
         }
         for (values, rows) in self.partitioner.split(&batch)? {
@@ -171,7 +184,7 @@ impl TableWriter {
         }
         self.gathered_bytes += batch.get_array_memory_size();
         self.gathered.push(batch);
-        if self.gathered_bytes > GATHERED_BYTES {
+        if self.gathered_bytes > GATHERED_BYTES.min(self.memory / 2) {
             self.deal_out(MAX_OPEN_FILES).await?;
         }
         Ok(())
@@ -186,7 +199,8 @@ impl TableWriter {
         let gathered = std::mem::take(&mut self.gathered);
         self.gathered_bytes = 0;
         let mut partitions: Vec<_> = self.partitions.drain().collect();
-        partitions.sort_by_key(|(_, partition)| std::cmp::Reverse(partition.rows.len()));
+        partitions.sort_by_key(|(_, partition)| std::cmp::Reverse(partition.rows.last().copied()));
+        let file_memory = self.memory / 2 / partitions.len().clamp(1, MAX_OPEN_FILES);
         let (gathered, target) = (&gathered, &self.target);
         let work =
             partitions
@@ -196,6 +210,8 @@ impl TableWriter {
                     let mut closed = partition.write_gathered(gathered, &values, target).await?;
                     if let Some(file) = partition.file.take_if(|_| rank >= keep_open) {
                         closed.push(file.close(&values).await?);
+                    } else if let Some(file) = &mut partition.file {
+                        file.shrink_to(file_memory).await?;
                     }
                     Result::<_>::Ok((values, partition, closed))
                 });

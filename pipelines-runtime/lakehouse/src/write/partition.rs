@@ -4,38 +4,40 @@ use std::collections::HashMap;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::{cast, min};
-use arrow::datatypes::{DataType, Decimal128Type, Int32Type, Int64Type};
+use arrow::datatypes::{DataType, Decimal128Type, Field, Int32Type, Int64Type, SchemaRef};
 use arrow::row::{RowConverter, SortField};
 use iceberg::spec::{PartitionSpec, Schema, Transform};
 use iceberg::transform::{BoxedTransformFunction, create_transform_function};
+use itertools::Itertools;
 
 use super::PartitionValues;
+use crate::schema::{Matching, conform_batch, field_id, file_schema};
 use crate::{LakehouseError, Result};
 
-pub(super) struct Partitioner {
-    /// Each partition field's column, and its transform.
+#[derive(Debug)]
+pub struct Partitioner {
+    /// The columns that partitions come from.
+    sources: SchemaRef,
+    /// Each partition field's place among those, and its transform.
     fields: Vec<(usize, Transform, BoxedTransformFunction)>,
 }
 
 impl Partitioner {
-    pub fn new(spec: &PartitionSpec, schema: &Schema) -> Result<Self> {
-        let field = |field: &iceberg::spec::PartitionField| {
-            let column = schema
-                .as_struct()
-                .fields()
-                .iter()
-                .position(|column| column.id == field.source_id);
-            let column = column.ok_or_else(|| {
-                LakehouseError::Unsupported("a nested partition column".to_owned())
-            })?;
-            Ok((
-                column,
-                field.transform,
-                create_transform_function(&field.transform)?,
-            ))
-        };
+    pub(super) fn new(spec: &PartitionSpec, schema: &Schema) -> Result<Self> {
+        let (all, mut sources, mut fields) = (file_schema(schema)?, Vec::new(), Vec::new());
+        for field in spec.fields() {
+            let column = (all.fields().iter())
+                .find(|column| field_id(column) == Some(field.source_id))
+                .ok_or_else(|| {
+                    LakehouseError::Unsupported("a nested partition column".to_owned())
+                })?;
+            let function = create_transform_function(&field.transform)?;
+            fields.push((sources.len(), field.transform, function));
+            sources.push(Field::clone(column).with_nullable(true));
+        }
         Ok(Self {
-            fields: spec.fields().iter().map(field).collect::<Result<_>>()?,
+            sources: arrow::datatypes::Schema::new(sources).into(),
+            fields,
         })
     }
 
@@ -43,11 +45,17 @@ impl Partitioner {
         self.fields.is_empty()
     }
 
-    /// The partitions that `batch` has rows for, each with the numbers of those rows.
-    pub fn split(&self, batch: &RecordBatch) -> Result<Vec<(PartitionValues, Vec<usize>)>> {
+    pub fn source_names(&self) -> impl Iterator<Item = &str> {
+        let sources = self.sources.fields().iter();
+        sources.map(|field| field.name().as_str()).unique()
+    }
+
+    /// A column for each partition field. The columns of `batch` are matched by name.
+    pub fn values(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
+        let sources = conform_batch(batch, &self.sources, Matching::ByName)?;
         let transformed =
             |(column, transform, function): &(usize, Transform, BoxedTransformFunction)| {
-                let column = batch.column(*column);
+                let column = sources.column(*column);
                 if let Transform::Truncate(width) = transform {
                     check_truncation(column, *width)?;
                 }
@@ -57,7 +65,12 @@ impl Partitioner {
                     _ => column.clone(),
                 })?)
             };
-        let columns: Vec<ArrayRef> = self.fields.iter().map(transformed).collect::<Result<_>>()?;
+        self.fields.iter().map(transformed).collect()
+    }
+
+    /// The partitions that `batch` has rows for, each with the numbers of those rows.
+    pub(super) fn split(&self, batch: &RecordBatch) -> Result<Vec<(PartitionValues, Vec<usize>)>> {
+        let columns = self.values(batch)?;
         let types = columns
             .iter()
             .map(|column| SortField::new(column.data_type().clone()));

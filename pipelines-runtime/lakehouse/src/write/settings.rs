@@ -8,11 +8,15 @@ use serde::{Deserialize, Serialize};
 use crate::{LakehouseError, Result};
 
 const TARGET_SIZE: &str = "write.target-file-size-bytes";
+/// Before Iceberg 1.11, Spark's vectorized reader refuses some delta encodings. So they are used only
+/// where this turns that reader off, as it does unless the user says otherwise.
+pub(crate) const VECTORIZED_READS: &str = "read.parquet.vectorization.enabled";
 const CODEC: &str = "write.parquet.compression-codec";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct FileSettings {
     pub target_bytes: u64,
+    pub uses_deltas: bool,
     codec: Codec,
 }
 
@@ -46,6 +50,9 @@ impl FileSettings {
         };
         Ok(Self {
             target_bytes: number_property(properties, TARGET_SIZE)?.unwrap_or(128 << 20),
+            uses_deltas: properties
+                .get(VECTORIZED_READS)
+                .is_some_and(|enabled| enabled.eq_ignore_ascii_case("false")),
             codec,
         })
     }

@@ -2,10 +2,9 @@
 
 pub(super) mod aggregate;
 pub(super) mod distinct_count;
-mod first_per_key;
 pub(super) mod join;
+mod per_key;
 pub(super) mod scan;
-pub(super) mod window;
 
 use datafusion::logical_expr::LogicalPlan;
 use futures::FutureExt;
@@ -44,13 +43,12 @@ impl Refresher<'_, '_> {
                         Ok(all)
                     }),
                 Rule::Join => join::delta(self, node, inputs).await,
-                Rule::FirstPerKey(keys) => {
-                    first_per_key::delta(self, node, keys, inputs.remove(0)).await
+                Rule::PerKey(keys) => {
+                    per_key::delta(self, node, keys, inputs.remove(0)).await
                 }
                 Rule::Aggregate(stage, merging) => {
                     aggregate::delta(self, node, stage, merging, inputs.remove(0)).await
                 }
-                Rule::Window(stage) => window::delta(self, node, stage, inputs.remove(0)).await,
             }
         }
         .boxed()

@@ -1,9 +1,8 @@
-//! Finds each key's first row by hashing, where a query would sort all rows to number them.
+//! Finds each key's first rows by hashing, where a query would sort all rows to number them.
 //!
 //! Rows that tie are told apart by their other columns. So the same rows always give the same
 //! winner, and an incremental refresh can work out which one is stored.
 
-mod contest;
 mod exec;
 mod repeated;
 
@@ -25,29 +24,41 @@ use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use datafusion::physical_expr::{create_physical_exprs, create_physical_sort_exprs};
 use datafusion::physical_plan::ExecutionPlan;
 
-use self::contest::Ranking;
-use self::exec::FirstPerKeyExec;
+use self::exec::PickFirst;
+use super::buckets::BucketedExec;
 use super::columns_of;
 
 /// From here on, holding every row costs more than reading the keys twice.
 const MANY_ROWS: usize = 200_000;
+/// Past this many for each key, picking rows before they are numbered seldom saves any.
+const MOST_KEPT: usize = 100;
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Hash)]
 pub(crate) struct FirstPerKey {
     pub input: LogicalPlan,
     pub keys: Vec<Expr>,
+    /// How many rows of each key are kept.
+    count: usize,
     order: Vec<Sort>,
     /// The columns that settle ties. Until they are fixed, those are all that the input has.
     ties: Option<Vec<Expr>>,
 }
 
 impl FirstPerKey {
+    pub fn within(plan: &LogicalPlan) -> Option<&Self> {
+        match plan {
+            LogicalPlan::Extension(extension) => extension.node.as_any().downcast_ref(),
+            _ => None,
+        }
+    }
+
     /// With the same winners in any plan that it becomes part of, whichever columns that needs.
     pub fn with_fixed_ties(&self) -> Self {
         let ties = Some(self.ties.clone().unwrap_or_else(|| columns_of(&self.input)));
         Self {
             input: self.input.clone(),
             keys: self.keys.clone(),
+            count: self.count,
             order: self.order.clone(),
             ties,
         }
@@ -59,37 +70,28 @@ impl FirstPerKey {
         session: &SessionState,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let (schema, properties) = (self.input.schema(), session.execution_props());
-        let ranking = Ranking {
+        let ties = self.with_fixed_ties().ties.into_iter().flatten();
+        let order = (self.order.iter().cloned()).chain(ties.map(|tie| tie.sort(true, true)));
+        let mut work = PickFirst {
+            count: self.count,
             keys: create_physical_exprs(&self.keys, schema, properties)?,
-            order: create_physical_sort_exprs(&self.order, schema, properties)?,
-            ties: create_physical_exprs(
-                self.with_fixed_ties().ties.iter().flatten(),
-                schema,
-                properties,
-            )?,
+            order: create_physical_sort_exprs(&Vec::from_iter(order), schema, properties)?,
+            keys_alone: None,
         };
-        let mut keys_alone = None;
-        if self.is_worth_reading_twice(&input)? {
-            let keys = self
-                .keys
-                .iter()
-                .enumerate()
+        if let Some(rows) = self.rows_worth_reading_twice(&input)? {
+            let keys = (self.keys.iter().enumerate())
                 .map(|(index, key)| key.clone().alias(format!("key{index}")));
-            keys_alone = Some(
-                session
-                    .create_physical_plan(&super::project(self.input.clone(), keys)?)
-                    .await?,
-            );
+            let keys = super::project(self.input.clone(), keys)?;
+            work.keys_alone = Some((session.create_physical_plan(&keys).await?, rows));
         }
-        Ok(Arc::new(FirstPerKeyExec::new(
-            input,
-            keys_alone,
-            ranking.into(),
-        )))
+        let (output, input) = (input.schema(), (input, work.keys.clone()));
+        let partitions = session.config().target_partitions();
+        Ok(BucketedExec::plan(Arc::new(work), vec![input], output, partitions))
     }
 
-    /// True of many rows that come straight from a table, whose keys can be read without the rest.
-    fn is_worth_reading_twice(&self, input: &Arc<dyn ExecutionPlan>) -> Result<bool> {
+    /// How many rows there are, if they are many, most have a key to themselves, and they come
+    /// straight from a table, whose keys can be read without the rest.
+    fn rows_worth_reading_twice(&self, input: &Arc<dyn ExecutionPlan>) -> Result<Option<usize>> {
         let is_row_wise = |node: &LogicalPlan| {
             matches!(
                 node,
@@ -99,17 +101,26 @@ impl FirstPerKey {
                     | LogicalPlan::TableScan(_)
             ) && !node.expressions().iter().any(Expr::is_volatile)
         };
-        let is_large_table = |node: &Arc<dyn ExecutionPlan>| {
-            Ok(node.name() == "TableScanExec"
-                && node
-                    .partition_statistics(None)?
-                    .num_rows
-                    .get_value()
-                    .is_some_and(|rows| *rows >= MANY_ROWS))
+        let mut scan = input;
+        while let [only] = scan.children()[..] {
+            scan = only;
+        }
+        if scan.name() != "TableScanExec"
+            || self.keys.iter().any(Expr::is_volatile)
+            || self.input.exists(|node| Ok(!is_row_wise(node)))?
+        {
+            return Ok(None);
+        }
+        let statistics = scan.partition_statistics(None)?;
+        let rows = statistics.num_rows.get_value().copied().unwrap_or(0);
+        let values = |key: &Expr| {
+            let place = scan.schema().index_of(&key.column_refs().into_iter().next()?.name).ok()?;
+            statistics.column_statistics[place].distinct_count.get_value().copied()
         };
-        Ok(!self.keys.iter().any(Expr::is_volatile)
-            && !self.input.exists(|node| Ok(!is_row_wise(node)))?
-            && input.exists(is_large_table)?)
+        let keys = (self.keys.iter())
+            .map(|key| values(key).unwrap_or(rows))
+            .fold(1, usize::saturating_mul);
+        Ok((rows >= MANY_ROWS && keys >= rows / 2).then_some(rows))
     }
 }
 
@@ -159,7 +170,8 @@ impl UserDefinedLogicalNodeCore for FirstPerKey {
         use itertools::Itertools;
         write!(
             f,
-            "FirstPerKey: keys=[{}], order=[{}]",
+            "FirstPerKey: {}, keys=[{}], order=[{}]",
+            self.count,
             self.keys.iter().join(", "),
             self.order.iter().join(", ")
         )
@@ -183,6 +195,7 @@ impl UserDefinedLogicalNodeCore for FirstPerKey {
             input: inputs.remove(0),
             order: order.collect(),
             keys: expressions,
+            count: self.count,
             ties,
         })
     }
@@ -192,9 +205,9 @@ impl UserDefinedLogicalNodeCore for FirstPerKey {
     }
 }
 
-/// Rewrites `row_number() OVER (PARTITION BY … ORDER BY …) = 1`.
+/// Rewrites `row_number() OVER (PARTITION BY … ORDER BY …) <= n`.
 #[derive(Debug)]
-pub(crate) struct UseFirstPerKey;
+pub(super) struct UseFirstPerKey;
 
 impl OptimizerRule for UseFirstPerKey {
     fn name(&self) -> &str {
@@ -235,7 +248,7 @@ fn keep_first_rows(plan: LogicalPlan, condition: &Expr) -> Result<Transformed<Lo
     }
 }
 
-/// The window's rows whose number is 1, if `condition` lets no others through.
+/// The window over each key's first rows alone, if `condition` lets no others through.
 fn first_rows(window: &Window, condition: &Expr) -> Result<Option<LogicalPlan>> {
     let [function] = &window.window_expr[..] else {
         return Ok(None);
@@ -246,21 +259,30 @@ fn first_rows(window: &Window, condition: &Expr) -> Result<Option<LogicalPlan>> 
     let (qualifier, number) = window
         .schema
         .qualified_field(window.schema.fields().len() - 1);
-    let keeps_first = split_conjunction(condition)
-        .into_iter()
-        .any(|part| only_first(part, number.name()));
-    if call.fun.name() != "row_number" || call.params.partition_by.is_empty() || !keeps_first {
+    let count = (split_conjunction(condition).into_iter())
+        .filter_map(|part| highest_passing(part, number.name()))
+        .min();
+    let Some(count) = count.filter(|count| (1..=MOST_KEPT).contains(count)) else {
+        return Ok(None);
+    };
+    let is_done = count > 1 && is_picked(&window.input);
+    if call.fun.name() != "row_number" || call.params.partition_by.is_empty() || is_done {
         return Ok(None);
     }
     let node = FirstPerKey {
         input: LogicalPlan::clone(&window.input),
         keys: call.params.partition_by,
+        count,
         order: call.params.order_by,
         ties: None,
     };
     let rows = LogicalPlan::Extension(Extension {
         node: Arc::new(node),
     });
+    if count > 1 {
+        let input = rows.into();
+        return Ok(Some(LogicalPlan::Window(Window { input, ..window.clone() })));
+    }
     let one = lit(ScalarValue::new_one(number.data_type())?)
         .alias_qualified(qualifier.cloned(), number.name());
     let columns = columns_of(&rows).into_iter().chain([one]).collect();
@@ -270,23 +292,28 @@ fn first_rows(window: &Window, condition: &Expr) -> Result<Option<LogicalPlan>> 
     )?)))
 }
 
-fn only_first(condition: &Expr, number: &str) -> bool {
+fn is_picked(plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::Projection(projection) => is_picked(&projection.input),
+        other => FirstPerKey::within(other).is_some(),
+    }
+}
+
+/// The highest value of the column `number` that `condition` can be true for.
+fn highest_passing(condition: &Expr, number: &str) -> Option<usize> {
     let Expr::BinaryExpr(BinaryExpr { left, op, right }) = condition else {
-        return false;
+        return None;
     };
     let mut column = &**left;
     while let Expr::Cast(Cast { expr, .. }) = column {
         column = expr;
     }
-    let bound = right
-        .as_literal()
-        .filter(|bound| bound.data_type().is_integer())
-        .map(ToString::to_string);
-    column
-        .try_as_col()
-        .is_some_and(|column| column.name == number)
-        && matches!(
-            (op, bound.as_deref()),
-            (Operator::Eq | Operator::LtEq, Some("1")) | (Operator::Lt, Some("2"))
-        )
+    column.try_as_col().filter(|column| column.name == number)?;
+    let bound = right.as_literal().filter(|bound| bound.data_type().is_integer())?;
+    let bound: usize = bound.to_string().parse().ok()?;
+    match op {
+        Operator::Eq | Operator::LtEq => Some(bound),
+        Operator::Lt => bound.checked_sub(1),
+        _ => None,
+    }
 }

@@ -1,9 +1,7 @@
-//! A node that hands each key's rows, in order, to a rule. It stands on DataFusion's repartition
-//! and sort, so it spills, and the rule sees nothing but whole keys.
+//! A node that hands each key's rows, in order, to a rule.
 
 mod cancel;
 mod cdc;
-mod exec;
 mod newest;
 
 use std::fmt;
@@ -15,9 +13,15 @@ pub(crate) use cancel::Cancel;
 pub(crate) use cdc::{ApplyEvents, Origin, column};
 use datafusion::common::{DFSchema, DFSchemaRef};
 use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore};
+use arrow::datatypes::SchemaRef;
+use datafusion::execution::{SessionState, TaskContext};
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::ExecutionPlan;
 pub(crate) use newest::Newest;
 
+use super::RowComparer;
+use super::arrange::Arranged;
+use super::buckets::{Batches, Bucket, BucketedExec, Work, one_batch};
 use crate::error::Result;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash)]
@@ -70,12 +74,29 @@ pub(super) struct PerKey {
 }
 
 impl PerKey {
-    pub fn to_exec(&self, input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
-        Arc::new(exec::PerKeyExec::new(
-            input,
-            self.grouping.clone(),
-            self.schema.inner().clone(),
-        ))
+    pub fn to_exec(&self, input: Arc<dyn ExecutionPlan>, session: &SessionState) -> Arc<dyn ExecutionPlan> {
+        let (schema, output) = (input.schema(), self.schema.inner().clone());
+        let key = |index: &usize| Arc::new(Column::new(schema.field(*index).name(), *index)) as _;
+        let input = (input, self.grouping.keys.iter().map(key).collect());
+        let work = Arc::new(ApplyRule(self.grouping.clone(), output.clone()));
+        BucketedExec::plan(work, vec![input], output, session.config().target_partitions())
+    }
+}
+
+#[derive(Debug)]
+struct ApplyRule(Grouping, SchemaRef);
+
+impl Work for ApplyRule {
+    fn name(&self) -> &str {
+        "PerKey"
+    }
+
+    fn run(&self, mut buckets: Vec<Bucket>, _: &Arc<TaskContext>) -> Result<Batches> {
+        let (Self(grouping, output), rows) = (self, buckets.remove(0).into_batch()?);
+        let order = RowComparer::within(grouping.order.map(|order| rows.column(order)))?;
+        let arranged = Arranged::new(&rows, rows.project(&grouping.keys)?.columns(), &order)?;
+        let columns = grouping.apply(&arranged.rows, &arranged.groups)?;
+        Ok(one_batch(RecordBatch::try_new(output.clone(), columns)?))
     }
 }
 

@@ -1,5 +1,5 @@
-//! The first row of each key. The same rows always give the same winner, so it needs no stage: the
-//! changed keys' rows are read once, and give the winners before and after.
+//! Windows, and the first rows of each key. The same rows always give the same output, so these need
+//! no stage: the changed keys' rows are read once, and give the output before and after.
 
 use datafusion::logical_expr::Expr;
 
@@ -24,9 +24,9 @@ pub(super) async fn delta(
     if !input.removed.is_empty() {
         input = input.in_memory(executor).await?;
     }
-    let winners = input.through(|rows| node.over([rows]))?;
+    let after = input.through(|rows| node.over([rows]))?;
     Delta {
-        added: winners.added,
+        added: after.added,
         removed: vec![node.over([before])?],
     }
     .in_memory(executor)

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs the workload in DuckDB, from the data folder: run_duckdb.py tables | parquet | increment FILE.
+"""Runs peers/duckdb_full.sql in DuckDB, from a workload's folder: duckdb_peer.py tables | parquet | increment FILE.
 
 `tables` keeps DuckDB's own tables in peer.duckdb; `parquet` writes each table to peer-parquet/, as a
 lakehouse would; `increment` applies one new file to peer.duckdb. Prints seconds per statement.
@@ -12,11 +12,9 @@ from pathlib import Path
 
 import duckdb
 
-HERE = Path(__file__).parent
-
 
 def statements(name: str) -> list[str]:
-    return [s.strip() for s in (HERE / name).read_text().split(";\n") if s.strip()]
+    return [s.strip() for s in Path("peers", name).read_text().split(";\n") if s.strip()]
 
 
 def as_parquet(statement: str) -> str:

@@ -1,0 +1,119 @@
+//! The plan node. It takes its inputs however they are partitioned.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use datafusion::common::Statistics;
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::EquivalenceProperties;
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning,
+    PlanProperties,
+};
+use futures::{TryStreamExt, stream};
+
+use super::shuffle::Shuffle;
+use super::{Keys, Work};
+
+pub(in crate::plans) struct BucketedExec {
+    work: Arc<dyn Work>,
+    inputs: Vec<(Arc<dyn ExecutionPlan>, Keys)>,
+    properties: Arc<PlanProperties>,
+    running: OnceLock<Arc<Shuffle>>,
+}
+
+impl BucketedExec {
+    pub fn plan(
+        work: Arc<dyn Work>,
+        inputs: Vec<(Arc<dyn ExecutionPlan>, Keys)>,
+        output: SchemaRef,
+        partitions: usize,
+    ) -> Arc<dyn ExecutionPlan> {
+        let properties = PlanProperties::new(
+            EquivalenceProperties::new(output),
+            Partitioning::UnknownPartitioning(partitions),
+            EmissionType::Final,
+            Boundedness::Bounded,
+        );
+        Arc::new(Self {
+            work,
+            inputs,
+            properties: properties.into(),
+            running: OnceLock::new(),
+        })
+    }
+}
+
+impl fmt::Debug for BucketedExec {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.fmt_as(DisplayFormatType::Default, f)
+    }
+}
+
+impl DisplayAs for BucketedExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}: {}", self.name(), self.work.name())
+    }
+}
+
+impl ExecutionPlan for BucketedExec {
+    fn name(&self) -> &str {
+        "BucketedExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        self.inputs.iter().map(|(plan, _)| plan).collect()
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false; self.inputs.len()]
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        children: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let keys = self.inputs.iter().map(|(_, keys)| keys.clone());
+        Ok(Self::plan(
+            self.work.clone(),
+            children.into_iter().zip(keys).collect(),
+            self.schema(),
+            self.properties.partitioning.partition_count(),
+        ))
+    }
+
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let most = context.session_config().batch_size();
+        let start = || Shuffle::start(self.work.clone(), &self.inputs, context).into();
+        let in_slices = move |batch: RecordBatch| {
+            let starts = (0..batch.num_rows()).step_by(most);
+            stream::iter(starts.map(move |start| Ok(batch.slice(start, most.min(batch.num_rows() - start)))))
+        };
+        let rows = self.running.get_or_init(start).clone().partition(partition);
+        let rows = rows.err_into::<datafusion::error::DataFusionError>().map_ok(in_slices).try_flatten();
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows)))
+    }
+
+    fn partition_statistics(&self, partition: Option<usize>) -> Result<Arc<Statistics>> {
+        let mut statistics = Statistics::new_unknown(&self.schema());
+        if partition.is_some() {
+            return Ok(statistics.into());
+        }
+        if let Some(known) = self.work.statistics() {
+            return Ok(known);
+        }
+        let input = self.inputs[0].0.partition_statistics(None)?;
+        statistics.num_rows = input.num_rows.to_inexact();
+        statistics.total_byte_size = input.total_byte_size.to_inexact();
+        Ok(statistics.into())
+    }
+}

@@ -1,0 +1,5 @@
+//! What is done to joins beyond DataFusion's own planning.
+
+mod spilling;
+
+pub(super) use spilling::SpillJoins;

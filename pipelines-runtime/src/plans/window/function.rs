@@ -1,0 +1,178 @@
+//! One window function. The common ones are worked out for all partitions at once, and any other by
+//! DataFusion, a partition at a time.
+
+use std::cmp::Ordering;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array, UInt64Array};
+use arrow::compute::{concat, not, nullif, prep_null_mask_filter, take};
+use arrow::datatypes::DataType;
+use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::execution::context::ExecutionProps;
+use datafusion::functions_aggregate::{count, min_max};
+use datafusion::functions_window::{lead_lag, nth_value, rank, row_number};
+use datafusion::logical_expr::expr::{NullTreatment, WindowFunction};
+use datafusion::logical_expr::{Expr, WindowFrameUnits, WindowFunctionDefinition};
+use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
+use datafusion::physical_plan::WindowExpr;
+use datafusion::physical_planner::create_window_expr_with_name;
+use itertools::Itertools;
+
+use super::frames::Partitions;
+use super::{aggregates, call_in};
+use crate::error::Result;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Kind {
+    RowNumber,
+    Rank,
+    DenseRank,
+    /// The value this many rows on.
+    Shift(i64),
+    First,
+    Last,
+    Count,
+    Sum,
+    Extreme(Ordering),
+}
+
+impl Kind {
+    fn of(call: &WindowFunction, returns: &DataType) -> Option<Self> {
+        let params = &call.params;
+        if params.distinct || params.null_treatment == Some(NullTreatment::IgnoreNulls) || returns.is_null() {
+            return None;
+        }
+        let offset = match &params.args[..] {
+            [_, Expr::Literal(ScalarValue::Int64(Some(rows @ 0..=0xffff_ffff)), _)] => Some(*rows),
+            _ => None,
+        };
+        match &call.fun {
+            WindowFunctionDefinition::WindowUDF(function) => [
+                (row_number::row_number_udwf(), Some(Self::RowNumber)),
+                (rank::rank_udwf(), Some(Self::Rank)),
+                (rank::dense_rank_udwf(), Some(Self::DenseRank)),
+                (lead_lag::lead_udwf(), offset.map(Self::Shift)),
+                (lead_lag::lag_udwf(), offset.map(|rows| Self::Shift(-rows))),
+                (nth_value::first_value_udwf(), Some(Self::First)),
+                (nth_value::last_value_udwf(), Some(Self::Last)),
+            ]
+            .into_iter()
+            .find_map(|(known, kind)| kind.filter(|_| known == *function)),
+            WindowFunctionDefinition::AggregateUDF(_) if params.args.len() != 1 => None,
+            WindowFunctionDefinition::AggregateUDF(function) => match function.name() {
+                "spark.sum" | "spark.sliding_sum" => Some(Self::Sum),
+                _ if *function == count::count_udaf() => Some(Self::Count),
+                _ if returns.is_floating() || returns.is_nested() => None,
+                _ if *function == min_max::min_udaf() => Some(Self::Extreme(Ordering::Less)),
+                _ if *function == min_max::max_udaf() => Some(Self::Extreme(Ordering::Greater)),
+                _ => None,
+            },
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Function {
+    pub stock: Arc<dyn WindowExpr>,
+    kind: Option<Kind>,
+    filter: Option<Arc<dyn PhysicalExpr>>,
+    returns: DataType,
+}
+
+impl Function {
+    pub fn new(function: &Expr, schema: &DFSchema, properties: &ExecutionProps) -> Result<Self> {
+        let (name, call) = (function.schema_name().to_string(), call_in(function));
+        let unaliased = call.map_or(function.clone(), |call| call.clone().into());
+        let stock = create_window_expr_with_name(&unaliased, name, schema, properties)?;
+        let returns = stock.field()?.data_type().clone();
+        let filter = call.and_then(|call| call.params.filter.as_ref());
+        Ok(Self {
+            kind: call.and_then(|call| Kind::of(call, &returns)),
+            filter: (filter.map(|filter| create_physical_expr(filter, schema, properties))).transpose()?,
+            stock,
+            returns,
+        })
+    }
+
+    /// Whether it reads a column at `place` or after it.
+    pub fn reads_from(&self, place: usize) -> bool {
+        let values = self.stock.expressions().into_iter().chain(self.filter.clone());
+        values.flat_map(|value| collect_columns(&value)).any(|column| column.index() >= place)
+    }
+
+    /// Whether its result may depend on the order of rows that tie.
+    pub fn minds_ties(&self) -> bool {
+        let frame = self.stock.get_window_frame();
+        let parts_ties = frame.units == WindowFrameUnits::Rows
+            && !(frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded());
+        match self.kind {
+            Some(Kind::Rank | Kind::DenseRank) => false,
+            Some(Kind::Count | Kind::Sum | Kind::Extreme(_)) => parts_ties || self.returns.is_floating(),
+            _ => true,
+        }
+    }
+
+    pub fn evaluate(&self, rows: &RecordBatch, partitions: &Partitions) -> Result<ArrayRef> {
+        if let Some(kind) = self.kind
+            && let Some(results) = self.all_at_once(kind, rows, partitions)?
+            && *results.data_type() == self.returns
+        {
+            return Ok(results);
+        }
+        let evaluate = |partition: &Range<usize>| self.stock.evaluate(&rows.slice(partition.start, partition.len()));
+        let results: Vec<_> = partitions.ranges.iter().map(evaluate).try_collect()?;
+        Ok(concat(&results.iter().map(AsRef::as_ref).collect_vec())?)
+    }
+
+    /// The first argument, NULL where the filter leaves the row out.
+    fn values(&self, rows: &RecordBatch) -> Result<ArrayRef> {
+        let values = self.stock.evaluate_args(rows)?.remove(0);
+        let Some(filter) = &self.filter else {
+            return Ok(values);
+        };
+        let passes = filter.evaluate(rows)?.into_array(rows.num_rows())?;
+        let passes = match passes.null_count() {
+            0 => passes.as_boolean().clone(),
+            _ => prep_null_mask_filter(passes.as_boolean()),
+        };
+        Ok(nullif(&values, &not(&passes)?)?)
+    }
+
+    /// `None` leaves it to DataFusion, which also words the error of a sum that overflows.
+    fn all_at_once(&self, kind: Kind, rows: &RecordBatch, partitions: &Partitions) -> Result<Option<ArrayRef>> {
+        let frames = || partitions.frames(self.stock.get_window_frame());
+        let pick = |places: &mut dyn Iterator<Item = Option<usize>>| {
+            let places = UInt32Array::from_iter(places.map(|place| Some(place? as u32)));
+            Result::<_>::Ok(take(&self.values(rows)?, &places, None)?)
+        };
+        Ok(Some(match kind {
+            Kind::RowNumber => {
+                let numbers = partitions.rows().map(|(row, partition)| (row - partition.start + 1) as u64);
+                Arc::new(UInt64Array::from(Vec::from_iter(numbers)))
+            }
+            Kind::Rank | Kind::DenseRank => {
+                let mut ranks = Vec::with_capacity(rows.num_rows());
+                for partition in &partitions.ranges {
+                    for (place, peers) in partitions.peers(partition).enumerate() {
+                        let before = if kind == Kind::Rank { peers.start - partition.start } else { place };
+                        ranks.resize(peers.end, before as u64 + 1);
+                    }
+                }
+                Arc::new(UInt64Array::from(ranks))
+            }
+            Kind::Shift(offset) => {
+                let places = partitions.rows().map(|(row, partition)| {
+                    (row.checked_add_signed(offset as isize)).filter(|place| partition.contains(place))
+                });
+                pick(&mut places.collect_vec().into_iter())?
+            }
+            Kind::First => pick(&mut frames()?.into_iter().map(|mut frame| frame.next()))?,
+            Kind::Last => pick(&mut frames()?.into_iter().map(|mut frame| frame.next_back()))?,
+            Kind::Count => Arc::new(aggregates::counts(&self.values(rows)?, &frames()?)),
+            Kind::Sum => return Ok(aggregates::sums(&self.values(rows)?, &frames()?, &self.returns)),
+            Kind::Extreme(best) => aggregates::extremes(&self.values(rows)?, &frames()?, best)?,
+        }))
+    }
+}
