@@ -80,13 +80,14 @@ impl Sessions {
             time_zone: time_zone.to_owned(),
         };
         let mut config = SessionConfig::new();
-        // Sharing one hash table of this size costs less than shuffling a join's other side.
-        let optimizer = &mut config.options_mut().optimizer;
-        optimizer.hash_join_single_partition_threshold = 32 << 20;
-        optimizer.hash_join_single_partition_threshold_rows = 1 << 20;
+        // `OrderJoins` chooses each join's sides, from better estimates.
+        config.options_mut().optimizer.join_reordering = false;
         // It takes this many rows to see that a few hundred thousand groups do repeat.
         let execution = &mut config.options_mut().execution;
         execution.skip_partial_aggregation_probe_rows_threshold = std::env::var("PROBE").map_or(300_000, |v| v.parse().unwrap());
+        // Integer keys are looked up in an array in place of a hash table, up to these bounds.
+        execution.perfect_hash_join_small_build_threshold = 1 << 20;
+        execution.perfect_hash_join_min_key_density = 0.04;
         let builder = pipelines_spark_sql::session_builder(&settings, config)?;
         let mut session = with_own_operators(builder)
             .with_runtime_env(self.memory.clone().runtime()?)

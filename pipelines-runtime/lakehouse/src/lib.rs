@@ -5,6 +5,7 @@ mod change;
 mod commit;
 mod definition;
 mod distinct;
+mod encode;
 mod error;
 mod file_name;
 mod folder;

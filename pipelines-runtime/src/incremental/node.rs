@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::logical_expr::{Expr, Extension, LogicalPlan};
+use datafusion::logical_expr::{Aggregate, Expr, Extension, LogicalPlan};
 use pipelines_core::DatasetName;
 
-use super::rules::{aggregate, distinct_count};
+use super::rules::aggregate;
 use super::stage::Stage;
 use crate::error::Result;
+use crate::plans::aggregate::{Merge, calls, distinct_in_two_steps};
 use crate::plans::{FirstPerKey, Windowed};
 use crate::sources::{Input, Source};
 
@@ -67,6 +68,11 @@ pub(super) fn with_inputs(
         .data)
 }
 
+fn sums_floats(operator: &Aggregate) -> bool {
+    let mut calls = calls(operator).into_iter().flatten();
+    calls.any(|(call, returns)| returns.is_floating() && !matches!(Merge::of(&call), Some(Merge::Extreme(_))))
+}
+
 #[derive(Default)]
 pub(super) struct Compiler {
     nodes: usize,
@@ -97,8 +103,9 @@ impl Compiler {
             LogicalPlan::Sort(sort) if sort.fetch.is_none() => {
                 return self.compile(LogicalPlan::clone(&sort.input));
             }
+            // A sum of floats cannot be merged, so a finer stage would be of no use.
             LogicalPlan::Aggregate(aggregate)
-                if let Some(two_steps) = distinct_count::in_two_steps(aggregate)? =>
+                if !sums_floats(aggregate) && let Some(two_steps) = distinct_in_two_steps(aggregate)? =>
             {
                 return self.compile(two_steps);
             }

@@ -1,6 +1,6 @@
 //! The plan nodes and functions that flows are built from, beside DataFusion's own.
 
-mod aggregate;
+pub mod aggregate;
 mod arrange;
 mod buckets;
 mod conform;

@@ -11,9 +11,9 @@ use datafusion::logical_expr::{LogicalPlan, UserDefinedLogicalNode};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
 
-use super::aggregate::BucketAggregates;
+use super::aggregate::{BucketAggregates, distinct_in_two_steps, sets_in_two_steps};
 use super::first_per_key::UseFirstPerKey;
-use super::join::SpillJoins;
+use super::join::{OrderJoins, SpillJoins};
 use super::per_key::PerKey;
 use super::{FirstPerKey, Windowed};
 
@@ -23,6 +23,7 @@ pub(crate) fn with_own_operators(mut builder: SessionStateBuilder) -> SessionSta
         let place = rules.iter().position(|stock| stock.name() == name);
         rules.insert(place.expect("DataFusion has this rule"), rule);
     };
+    insert_before("join_selection", Arc::new(OrderJoins) as _);
     // Buckets need no shuffle beneath them, and a join that spills has no limit of its own.
     insert_before("EnforceDistribution", Arc::new(BucketAggregates));
     insert_before("LimitPushdown", Arc::new(SpillJoins));
@@ -34,14 +35,15 @@ pub(crate) fn with_own_operators(mut builder: SessionStateBuilder) -> SessionSta
 #[derive(Debug)]
 struct Planner;
 
-fn in_buckets(plan: LogicalPlan) -> Transformed<LogicalPlan> {
-    let windowed = match &plan {
-        LogicalPlan::Window(window) => Windowed::of(window),
-        other => Windowed::within(other).cloned(),
+/// These come after all logical rules, which know DataFusion's own nodes best.
+fn rewrite(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    let in_buckets = |windowed: Windowed| windowed.merged().into_plan();
+    let rewritten = match &plan {
+        LogicalPlan::Aggregate(operator) => distinct_in_two_steps(operator)?.or(sets_in_two_steps(operator)?),
+        LogicalPlan::Window(window) => Windowed::of(window).map(in_buckets),
+        other => Windowed::within(other).cloned().map(in_buckets),
     };
-    windowed.map_or(Transformed::no(plan), |windowed| {
-        Transformed::yes(windowed.merged().into_plan())
-    })
+    Ok(rewritten.map_or(Transformed::no(plan), Transformed::yes))
 }
 
 #[async_trait]
@@ -52,7 +54,7 @@ impl QueryPlanner for Planner {
         session: &SessionState,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let plan = (plan.clone())
-            .transform_up_with_subqueries(|node| Ok(in_buckets(node)))?
+            .transform_up_with_subqueries(rewrite)?
             .data;
         let planned = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(Self)])
             .create_physical_plan(&plan, session)

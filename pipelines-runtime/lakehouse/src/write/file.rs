@@ -5,10 +5,9 @@ use arrow::datatypes::{DataType, Float32Type, Float64Type};
 use object_store::buffered::BufWriter;
 use parquet::arrow::async_writer::{AsyncFileWriter, ParquetObjectWriter};
 
-use super::encoder::Encoder;
 use super::{PartitionValues, WriteTarget, WrittenFile};
 use crate::Result;
-use crate::distinct::Sketch;
+use crate::encode::Encoder;
 
 /// The smallest part of an upload that S3 takes.
 const PART_BYTES: usize = 5 << 20;
@@ -20,7 +19,6 @@ pub(super) struct OpenFile {
     sink: ParquetObjectWriter,
     /// For each column. Parquet leaves NaN out of its bounds and does not count it.
     nans: Vec<u64>,
-    distinct: Vec<Sketch>,
 }
 
 fn count_nans(column: &ArrayRef) -> usize {
@@ -49,14 +47,12 @@ impl OpenFile {
             target: target.clone(),
             encoder: Encoder::new(&target.layout.settings, first)?,
             nans: vec![0; first.num_columns()],
-            distinct: vec![Sketch::default(); first.num_columns()],
         })
     }
 
     pub async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         for (index, column) in batch.columns().iter().enumerate() {
             self.nans[index] += count_nans(column) as u64;
-            self.distinct[index].add(column)?;
         }
         self.encoder.write(batch)?;
         self.send().await
@@ -89,7 +85,7 @@ impl OpenFile {
         let (size, layout) = (self.size(), &self.target.layout);
         let spec_id = layout.spec.spec_id();
         let mut file = WrittenFile::new(self.name, size, &footer, spec_id, partition.clone());
-        file.measure_columns(&footer, &layout.schema, &self.nans, &self.distinct);
+        file.measure_columns(&footer, &layout.schema, &self.nans, &self.encoder.distinct);
         Ok(file)
     }
 }

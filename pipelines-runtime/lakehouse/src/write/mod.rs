@@ -1,18 +1,15 @@
 //! Turns rows into data files. The files are part of no table until a commit names them.
 
-mod encoder;
-mod encoding;
 mod file;
 mod partition;
 mod settings;
-mod text_bounds;
 mod written;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::compute::interleave_record_batch;
+use arrow::compute::{concat_batches, interleave_record_batch};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::utils::get_available_parallelism;
@@ -165,26 +162,19 @@ impl TableWriter {
             return Ok(());
         }
         let batch = conform_batch(batch, &self.schema, Matching::ByName)?;
-        if self.partitioner.is_unpartitioned() {
-            let partition = self.partitions.entry(Vec::new()).or_default();
-            for start in (0..batch.num_rows()).step_by(BATCH_ROWS) {
-                let rows = batch.slice(start, BATCH_ROWS.min(batch.num_rows() - start));
-                self.written
-                    .extend(partition.write(&rows, &Vec::new(), &self.target).await?);
+        let is_enough = if self.partitioner.is_unpartitioned() {
+            let rows: usize = self.gathered.iter().map(RecordBatch::num_rows).sum();
+            rows + batch.num_rows() >= BATCH_ROWS / 4
+        } else {
+            for (values, rows) in self.partitioner.split(&batch)? {
+                let places = rows.into_iter().map(|row| (self.gathered.len(), row));
+                self.partitions.entry(values).or_default().rows.extend(places);
             }
-            return Ok(());
-        }
-        for (values, rows) in self.partitioner.split(&batch)? {
-            let places = rows.into_iter().map(|row| (self.gathered.len(), row));
-            self.partitions
-                .entry(values)
-                .or_default()
-                .rows
-                .extend(places);
-        }
+            false
+        };
         self.gathered_bytes += batch.get_array_memory_size();
         self.gathered.push(batch);
-        if self.gathered_bytes > GATHERED_BYTES.min(self.memory / 2) {
+        if is_enough || self.gathered_bytes > GATHERED_BYTES.min(self.memory / 2) {
             self.deal_out(MAX_OPEN_FILES).await?;
         }
         Ok(())
@@ -198,6 +188,14 @@ impl TableWriter {
     async fn deal_out(&mut self, keep_open: usize) -> Result<()> {
         let gathered = std::mem::take(&mut self.gathered);
         self.gathered_bytes = 0;
+        if self.partitioner.is_unpartitioned() {
+            let rows = concat_batches(&self.schema, &gathered)?;
+            let (values, all) = (Vec::new(), self.partitions.entry(Vec::new()).or_default());
+            for start in (0..rows.num_rows()).step_by(BATCH_ROWS) {
+                let rows = rows.slice(start, BATCH_ROWS.min(rows.num_rows() - start));
+                self.written.extend(all.write(&rows, &values, &self.target).await?);
+            }
+        }
         let mut partitions: Vec<_> = self.partitions.drain().collect();
         partitions.sort_by_key(|(_, partition)| std::cmp::Reverse(partition.rows.last().copied()));
         let file_memory = self.memory / 2 / partitions.len().clamp(1, MAX_OPEN_FILES);

@@ -1,15 +1,19 @@
 //! `+ - * / %` and their relatives, with Spark's result types. Overflow is an error.
 
 use std::ops::{Add, Mul, Rem, Sub};
+use std::sync::Arc;
 
+use arrow::array::{Array, ArrayRef, AsArray, Datum, Decimal128Array, Scalar};
+use arrow::compute::cast;
+use arrow::compute::kernels::numeric;
 use arrow::datatypes::DataType::{self, *};
-use arrow::datatypes::i256;
+use arrow::datatypes::{Decimal128Type, Int64Type, i256};
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, exec_err};
 
 use super::{Call, Definition, date_arithmetic, def};
 use crate::cast::display::quoted;
 use crate::decimal::{self, Rounding, range_of, scale_of, widen};
-use crate::kernel::Row;
+use crate::kernel::{Batch, Row};
 use crate::text::number::POWERS_OF_TEN;
 use crate::types::coercion::{digits, wider};
 use crate::types::{self, MAX_PRECISION, is_datetime, is_interval, type_name};
@@ -72,6 +76,14 @@ impl Operator {
             "pmod" => Self::PositiveRemainder,
             "div" => Self::Quotient,
             _ => Self::Remainder,
+        }
+    }
+
+    /// The zeros that each operand gains, and the scale of the exact result. Not for a quotient.
+    fn alignment(self, s1: i32, s2: i32) -> ([i32; 2], i32) {
+        match self {
+            Self::Multiply => ([0, 0], s1 + s2),
+            _ => ([(s2 - s1).max(0), (s1 - s2).max(0)], s1.max(s2)),
         }
     }
 
@@ -165,10 +177,73 @@ pub(crate) fn checked_as(c: Call, to: DataType) -> Result<Value> {
             .filter(|result| range.contains(result))
             .ok_or_else(|| failure(r))
     };
-    match to {
-        Decimal128(..) => c.rows_as(to, exact),
-        _ => c.rows_as(to, move |r| exact(r).map(|result| result as i64)),
+    Ok(c.kernel().arrays(to, move |batch| {
+        match (all_at_once(batch, operator, scales), batch.returns) {
+            (Some(results), _) => Ok(results),
+            (None, Decimal128(..)) => batch.map(false, &exact),
+            (None, _) => batch.map(false, |r| exact(r).map(|result| result as i64)),
+        }
+    }))
+}
+
+/// A sum, difference or product for every row, if none is rounded or overflows.
+fn all_at_once(batch: &Batch, operator: Operator, [s1, s2, scale]: [i32; 3]) -> Option<ArrayRef> {
+    let [left, right] = batch.arrays else { return None };
+    if batch.rows == 1 || operator.divides() {
+        return None;
     }
+    if !matches!(batch.returns, Decimal128(..)) {
+        let operand = |array: &ArrayRef| match array.len() {
+            1 => Box::new(Scalar::new(array.clone())) as Box<dyn Datum>,
+            _ => Box::new(array.clone()),
+        };
+        let checked = match operator {
+            Operator::Add => numeric::add,
+            Operator::Subtract => numeric::sub,
+            _ => numeric::mul,
+        };
+        let results = checked(&*operand(left), &*operand(right)).ok()?;
+        return (results.data_type() == batch.returns).then_some(results);
+    }
+    let (shifts, exact_scale) = operator.alignment(s1, s2);
+    let [Some(left), Some(right)] = [(left, shifts[0]), (right, shifts[1])]
+        .map(|(array, shift)| short_digits(array, shift, batch.rows).filter(|_| exact_scale == scale))
+    else {
+        return None;
+    };
+    let pairs = left.iter().zip(&right).map(|(a, b)| (i128::from(*a), i128::from(*b)));
+    let results: Vec<_> = match operator {
+        Operator::Add => pairs.map(|(a, b)| a + b).collect(),
+        Operator::Subtract => pairs.map(|(a, b)| a - b).collect(),
+        _ => pairs.map(|(a, b)| a * b).collect(),
+    };
+    let most = range_of(batch.returns).end().unsigned_abs();
+    let fit = results.iter().fold(true, |fit, result| fit & (result.unsigned_abs() <= most));
+    let results = Decimal128Array::new(results.into(), batch.wanted_rows(false));
+    fit.then(|| Arc::new(results.with_data_type(batch.returns.clone())) as ArrayRef)
+}
+
+/// The digits of each row with `shift` zeros after them, if they all fit 64 bits.
+fn short_digits(array: &ArrayRef, shift: i32, rows: usize) -> Option<Vec<i64>> {
+    let mut fit = true;
+    let mut digits: Vec<_> = match array.as_primitive_opt::<Decimal128Type>() {
+        Some(decimals) => {
+            let narrow = |digits: &i128| {
+                fit &= i128::from(*digits as i64) == *digits;
+                *digits as i64
+            };
+            decimals.values().iter().map(narrow).collect()
+        }
+        None => cast(array, &Int64).ok()?.as_primitive::<Int64Type>().values().to_vec(),
+    };
+    if shift > 0 {
+        let factor = 10_i64.checked_pow(shift as u32)?;
+        for digits in &mut digits {
+            *digits = digits.checked_mul(factor)?;
+        }
+    }
+    digits.resize(rows, digits[0]);
+    fit.then_some(digits)
 }
 
 #[cold]
@@ -218,7 +293,7 @@ fn on_digits(
     if operator.divides() && right == 0 {
         return None;
     }
-    let (shift1, shift2, exact_scale) = match operator {
+    let ([shift1, shift2], exact_scale) = match operator {
         Operator::Divide | Operator::Quotient => {
             let rounding = if operator == Operator::Divide {
                 Rounding::HalfUp
@@ -232,8 +307,7 @@ fn on_digits(
                 rounding,
             );
         }
-        Operator::Multiply => (0, 0, s1 + s2),
-        _ => ((s2 - s1).max(0), (s1 - s2).max(0), s1.max(s2)),
+        _ => operator.alignment(s1, s2),
     };
     let small = i64::try_from(left).is_ok() && i64::try_from(right).is_ok();
     if small && shift1.max(shift2) <= 18 && exact_scale == scale {

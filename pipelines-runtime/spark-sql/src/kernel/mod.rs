@@ -2,6 +2,7 @@
 
 mod batch;
 mod output;
+mod repeats;
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
@@ -276,7 +277,10 @@ impl ScalarUDFImpl for Kernel {
                 .zone
                 .map_or_else(|| session_zone(&call.config_options), Ok)?,
         };
-        let result = (self.body)(&batch)?;
+        let result = match self.signature.volatility {
+            Volatility::Volatile => (self.body)(&batch)?,
+            _ => repeats::call(&*self.body, &batch)?,
+        };
         if once {
             return ScalarValue::try_from_array(&result, 0).map(ColumnarValue::Scalar);
         }

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, BinaryBuilder, BooleanBuilder, ListBuilder, NullBufferBuilder, PrimitiveArray,
+    ArrayRef, BinaryBuilder, BooleanBufferBuilder, BooleanBuilder, ListBuilder, PrimitiveArray,
     StringViewBuilder, make_array,
 };
+use arrow::buffer::NullBuffer;
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Decimal128Type, Float64Type, Int32Type, Int64Type,
 };
@@ -61,19 +62,16 @@ fn numbers<T: ArrowPrimitiveType>(
     rows: usize,
     mut next: impl FnMut(usize) -> Result<Option<T::Native>>,
 ) -> Result<ArrayRef> {
-    let (mut values, mut nulls) = (
-        vec![T::Native::default(); rows],
-        NullBufferBuilder::new(rows),
-    );
+    let (mut values, mut valid) = (vec![T::Native::default(); rows], BooleanBufferBuilder::new(rows));
+    valid.append_n(rows, true);
     for (index, slot) in values.iter_mut().enumerate() {
-        let value = next(index)?;
-        nulls.append(value.is_some());
-        *slot = value.unwrap_or_default();
+        match next(index)? {
+            Some(value) => *slot = value,
+            None => valid.set_bit(index, false),
+        }
     }
-    Ok(Arc::new(PrimitiveArray::<T>::new(
-        values.into(),
-        nulls.finish(),
-    )))
+    let nulls = Some(NullBuffer::new(valid.finish())).filter(|nulls| nulls.null_count() > 0);
+    Ok(Arc::new(PrimitiveArray::<T>::new(values.into(), nulls)))
 }
 
 macro_rules! plain_number {

@@ -3,14 +3,12 @@
 //! Counts, exact sums and extremes are merged into the stored groups. For any other aggregate, and
 //! for an extreme when rows have gone, the groups that changed are computed again.
 
-use std::sync::Arc;
-
 use arrow::datatypes::DataType;
 use datafusion::functions_aggregate::count::{count_all, count_udaf};
 use datafusion::functions_aggregate::expr_fn::bool_or;
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{
-    Aggregate, AggregateUDF, EmptyRelation, Expr, LogicalPlan, lit, when,
+    Aggregate, EmptyRelation, Expr, LogicalPlan, lit, when,
 };
 
 use crate::error::Result;
@@ -18,37 +16,8 @@ use crate::incremental::delta::Delta;
 use crate::incremental::node::{Compiled, Node, Rule};
 use crate::incremental::stage::Stage;
 use crate::incremental::state::{KeySet, Refresher};
+use crate::plans::aggregate::{Merge, calls, plain_keys};
 use crate::plans::{columns_of, extend, filter, project, shaped_as, union_all};
-
-/// How two values of an aggregate, over different rows, give its value over them all.
-#[derive(Clone)]
-pub enum Merge {
-    Count,
-    Sum(Arc<AggregateUDF>),
-    Extreme(Arc<AggregateUDF>),
-}
-
-impl Merge {
-    pub fn of(call: &AggregateFunction, returns: &DataType) -> Option<Self> {
-        match call.func.name() {
-            "min" | "max" => Some(Self::Extreme(call.func.clone())),
-            _ if call.params.distinct => None,
-            "count" => Some(Self::Count),
-            // Subtracting from a float would leave its rounding behind.
-            "spark.sum" if matches!(returns, DataType::Int64 | DataType::Decimal128(..)) => {
-                Some(Self::Sum(call.func.clone()))
-            }
-            _ => None,
-        }
-    }
-
-    pub fn combine(&self, values: Expr) -> Expr {
-        match self {
-            Self::Count => pipelines_spark_sql::checked_sum(DataType::Int64).call(vec![values]),
-            Self::Sum(function) | Self::Extreme(function) => function.call(vec![values]),
-        }
-    }
-}
 
 /// `None` if the operator has an aggregate that cannot be merged.
 pub struct Merging(Option<Merges>);
@@ -72,39 +41,12 @@ impl Merging {
     }
 }
 
-/// The calls of an operator, each with the type of its result.
-pub fn calls(operator: &Aggregate) -> Option<Vec<(AggregateFunction, &DataType)>> {
-    let results =
-        &operator.schema.fields()[operator.schema.fields().len() - operator.aggr_expr.len()..];
-    let call = |expression: &Expr| match expression.clone().unalias_nested().data {
-        Expr::AggregateFunction(call) => Some(call),
-        _ => None,
-    };
-    operator
-        .aggr_expr
-        .iter()
-        .zip(results)
-        .map(|(expression, result)| Some((call(expression)?, result.data_type())))
-        .collect()
-}
-
-/// Empty when a change of one row can reach a group that has every row.
-pub fn plain_keys(operator: &Aggregate) -> Vec<Expr> {
-    let has_sets = operator
-        .group_expr
-        .iter()
-        .any(|key| matches!(key, Expr::GroupingSet(_)));
-    operator
-        .group_expr
-        .iter()
-        .filter(|_| !has_sets)
-        .map(|key| key.clone().unalias())
-        .collect()
-}
-
 pub fn rule(operator: &Aggregate, stage_name: String) -> Compiled<Rule> {
-    let mergeable =
-        |(call, returns): (AggregateFunction, &DataType)| Some((Merge::of(&call, returns)?, call));
+    let mergeable = |(call, returns): (AggregateFunction, &DataType)| match Merge::of(&call)? {
+        // Subtracting from a float would leave its rounding behind.
+        Merge::Sum(_) if !matches!(returns, DataType::Int64 | DataType::Decimal128(..)) => None,
+        merge => Some((merge, call)),
+    };
     let Some(own) = calls(operator)
         .and_then(|calls| calls.into_iter().map(mergeable).collect::<Option<Vec<_>>>())
     else {

@@ -1,7 +1,6 @@
 //! How each operator's output changes when its inputs do.
 
 pub(super) mod aggregate;
-pub(super) mod distinct_count;
 pub(super) mod join;
 mod per_key;
 pub(super) mod scan;
@@ -14,6 +13,7 @@ use super::delta::Delta;
 use super::node::{Node, Rule};
 use super::state::Refresher;
 use crate::error::Result;
+use crate::plans::aggregate::plain_keys;
 use crate::plans::shaped_as;
 
 impl Refresher<'_, '_> {
@@ -73,7 +73,7 @@ pub(super) fn redoes_everything(
         }
         (LogicalPlan::Aggregate(operator), Rule::Aggregate(_, merging)) => {
             let is_whole =
-                !merging.can_follow(!only_appends) && aggregate::plain_keys(operator).is_empty();
+                !merging.can_follow(!only_appends) && plain_keys(operator).is_empty();
             (is_whole && has_changed(node)).then_some("a total that cannot be added to")
         }
         _ => None,

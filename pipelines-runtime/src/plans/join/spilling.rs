@@ -21,13 +21,14 @@ use datafusion::physical_plan::{
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 
+use super::Plan;
 use crate::error::{Result, joined};
 use crate::plans::buckets::{Batches, Bucket, BucketedExec, Work, bytes_in, compact, given, unlimited};
 
 /// What the hash table takes for each row.
 const TABLE_BYTES_PER_ROW: usize = 32;
-
-type Plan = Arc<dyn ExecutionPlan>;
+/// One core builds the table, and a larger one than this is far outside the cache. Buckets are quicker.
+const MOST_BUILD_ROWS: usize = 6 << 20;
 
 #[derive(Debug)]
 pub(in crate::plans) struct SpillJoins;
@@ -82,12 +83,13 @@ impl SpillingJoinExec {
 
 /// Reads `rows` while they fit. Returns them all again, and whether they did.
 async fn hold(mut rows: SendableRecordBatchStream, memory: MemoryReservation) -> Result<(Batches, bool)> {
-    let (mut held, mut fits) = (Vec::new(), true);
+    let (mut held, mut count, mut fits) = (Vec::new(), 0, true);
     while fits && let Some(batch) = rows.try_next().await? {
         let batch = compact(batch)?;
         // The join copies its build side into one batch.
         let bytes = 2 * bytes_in(&batch) + TABLE_BYTES_PER_ROW * batch.num_rows();
-        fits = memory.try_grow(bytes).is_ok();
+        count += batch.num_rows();
+        fits = memory.try_grow(bytes).is_ok() && count <= MOST_BUILD_ROWS;
         held.push(batch);
     }
     // Whoever takes the rows counts them from then on.

@@ -5,17 +5,15 @@
 //! ones, and gives the difference. The order in which events came plays no part.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, UInt8Array, UInt32Array,
-};
-use arrow::compute::take;
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, UInt8Array};
+use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Field, Schema};
 use pipelines_core::Diagnostic;
 
 use super::Grouping;
-use super::newest::lacks_value;
+use super::newest::{is_null, missing_values};
+use super::steps::Steps;
 use crate::error::{Fault, Result};
 use crate::plans::RowComparer;
 use crate::quality::describe_values;
@@ -55,39 +53,12 @@ pub(crate) struct ApplyEvents {
 
 /// A row of the table, as the events that its values come from.
 #[derive(Clone, PartialEq)]
-struct Version {
-    start: usize,
-    last: usize,
-    end: Option<usize>,
+pub(super) struct Version {
+    pub start: usize,
+    pub last: usize,
+    pub end: Option<usize>,
     /// For each filled column, the last event with a value.
-    filled: Vec<usize>,
-}
-
-/// One row of the output. It may do any of these at once.
-struct Step {
-    version: Version,
-    to_table: bool,
-    to_state: bool,
-    from_table: Option<i64>,
-    from_state: Option<i64>,
-}
-
-impl Step {
-    fn nothing(row: usize) -> Self {
-        let version = Version {
-            start: row,
-            last: row,
-            end: None,
-            filled: Vec::new(),
-        };
-        Self {
-            version,
-            to_table: false,
-            to_state: false,
-            from_table: None,
-            from_state: None,
-        }
-    }
+    pub filled: Vec<usize>,
 }
 
 struct Events<'a> {
@@ -99,6 +70,8 @@ struct Events<'a> {
     content: &'a Int64Array,
     origin: &'a UInt8Array,
     address: &'a Int64Array,
+    lacks_keys: Option<NullBuffer>,
+    lacks_sequence: Option<NullBuffer>,
     by_sequence: RowComparer,
     /// For each tracked column, its place among the filled ones if it is one.
     by_tracked: Vec<(Option<usize>, RowComparer)>,
@@ -151,6 +124,10 @@ impl ApplyEvents {
             content: hidden[2].as_primitive(),
             origin: hidden[3].as_primitive(),
             address: hidden[4].as_primitive(),
+            lacks_keys: (grouping.keys.iter()).fold(None, |all, key| {
+                NullBuffer::union(all.as_ref(), rows.column(*key).nulls())
+            }),
+            lacks_sequence: missing_values(&hidden[0]),
             by_sequence: RowComparer::within([&hidden[0]])?,
             by_tracked: self
                 .tracked
@@ -159,49 +136,11 @@ impl ApplyEvents {
                 .map(tracked)
                 .collect::<Result<_>>()?,
         };
-        let (mut steps, mut scratch) = (Vec::with_capacity(rows.num_rows()), Scratch::default());
+        let (mut steps, mut scratch) = (Steps::new(self.filled.len()), Scratch::default());
         for group in groups {
             events.apply_key(group.clone(), &mut scratch, &mut steps)?;
         }
-        self.columns_of(&steps, rows)
-    }
-
-    fn columns_of(&self, steps: &[Step], rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
-        let pick = |event: &dyn Fn(&Version) -> Option<usize>| {
-            UInt32Array::from_iter(steps.iter().map(|step| Some(event(&step.version)? as u32)))
-        };
-        let last = pick(&|version| Some(version.last));
-        let mut columns = Vec::new();
-        for (index, column) in rows.columns()[..self.columns + 3].iter().enumerate() {
-            columns.push(
-                match self.filled.iter().position(|filled| *filled == index) {
-                    Some(place) => take(
-                        column,
-                        &pick(&|version| Some(*version.filled.get(place).unwrap_or(&version.last))),
-                        None,
-                    )?,
-                    None => take(column, &last, None)?,
-                },
-            );
-        }
-        let sequence = rows.column(self.columns);
-        columns.extend([
-            take(sequence, &pick(&|version| Some(version.start)), None)?,
-            take(sequence, &pick(&|version| version.end), None)?,
-            Arc::new(BooleanArray::from(Vec::from_iter(
-                steps.iter().map(|step| step.to_table),
-            ))),
-            Arc::new(BooleanArray::from(Vec::from_iter(
-                steps.iter().map(|step| step.to_state),
-            ))),
-            Arc::new(Int64Array::from_iter(
-                steps.iter().map(|step| step.from_table),
-            )),
-            Arc::new(Int64Array::from_iter(
-                steps.iter().map(|step| step.from_state),
-            )),
-        ]);
-        Ok(columns)
+        steps.into_columns(self, rows)
     }
 }
 
@@ -222,7 +161,7 @@ impl Events<'_> {
         &self,
         group: Range<usize>,
         scratch: &mut Scratch,
-        steps: &mut Vec<Step>,
+        steps: &mut Steps,
     ) -> Result<()> {
         let Scratch {
             events,
@@ -260,18 +199,11 @@ impl Events<'_> {
                 None => before.first(),
             };
             if !version.is_some_and(|version| is_in(version, after)) {
-                steps.push(Step {
-                    from_table: Some(self.address.value(row)),
-                    ..Step::nothing(row)
-                });
+                steps.delete_from_table(row, self.address.value(row));
             }
         }
         let inserted = after.iter().filter(|version| !is_in(version, before));
-        steps.extend(inserted.map(|version| Step {
-            version: version.clone(),
-            to_table: true,
-            ..Step::nothing(version.last)
-        }));
+        let mut inserted = inserted.peekable();
 
         let last_delete = events
             .iter()
@@ -284,21 +216,18 @@ impl Events<'_> {
                 || !self.rule.filled.is_empty()
                     && (Some(&event) == last_delete
                         || after.iter().any(|version| version.filled.contains(&event)));
-            match (self.is(event, Origin::State), matters, steps.last_mut()) {
-                (true, false, _) => steps.push(Step {
-                    from_state: Some(self.address.value(event)),
-                    ..Step::nothing(event)
-                }),
-                (false, true, Some(step))
-                    if step.version.last == event && self.rule.filled.is_empty() =>
-                {
-                    step.to_state = true
-                }
-                (false, true, _) => steps.push(Step {
-                    to_state: true,
-                    ..Step::nothing(event)
-                }),
-                _ => {}
+            let is_stored = self.is(event, Origin::State);
+            let mut to_state = matters && !is_stored;
+            if let Some(version) = inserted.next_if(|version| version.last == event) {
+                // One row does for both, unless it has values from other events.
+                let is_event_itself = self.rule.filled.is_empty();
+                steps.insert(version, to_state && is_event_itself);
+                to_state &= !is_event_itself;
+            }
+            if to_state {
+                steps.add_to_state(event);
+            } else if is_stored && !matters {
+                steps.delete_from_state(event, self.address.value(event));
             }
         }
         Ok(())
@@ -314,11 +243,7 @@ impl Events<'_> {
     /// One event for each sequence, in order. Of repeats, the stored one is kept.
     fn distinct_events(&self, group: Range<usize>, events: &mut Vec<usize>) -> Result<()> {
         events.clear();
-        if self
-            .grouping
-            .keys
-            .iter()
-            .any(|key| self.rows.column(*key).is_null(group.start))
+        if is_null(&self.lacks_keys, group.start)
         {
             return self.refuse(
                 group.start,
@@ -328,7 +253,7 @@ impl Events<'_> {
         }
         let mut conflict = None;
         for row in group.filter(|row| !self.is(*row, Origin::Table)) {
-            if lacks_value(self.sequence, row) {
+            if is_null(&self.lacks_sequence, row) {
                 return self.refuse(
                     row,
                     "an event's sequence is NULL",
@@ -370,10 +295,10 @@ impl Events<'_> {
     }
 
     /// The table's rows for these events. In SCD 1 that is one at most.
-    fn versions(&self, events: impl Iterator<Item = usize>, versions: &mut Vec<Version>) {
+    fn versions(&self, mut events: impl DoubleEndedIterator<Item = usize>, versions: &mut Vec<Version>) {
         versions.clear();
-        let mut open: Option<Version> = None;
-        for event in events {
+        let (newest, mut open) = (events.next_back(), None::<Version>);
+        for event in events.take_while(|_| self.rule.keeps_values()).chain(newest) {
             let next = (!self.is_delete.value(event)).then(|| {
                 let source = |(place, column): (usize, &usize)| match &open {
                     Some(before) if self.rows.column(*column).is_null(event) => {
@@ -385,7 +310,10 @@ impl Events<'_> {
                     start: event,
                     last: event,
                     end: None,
-                    filled: self.rule.filled.iter().enumerate().map(source).collect(),
+                    filled: match self.rule.filled[..] {
+                        [] => Vec::new(),
+                        ref filled => filled.iter().enumerate().map(source).collect(),
+                    },
                 }
             });
             open = match (open, next) {

@@ -3,6 +3,7 @@
 mod cancel;
 mod cdc;
 mod newest;
+mod steps;
 
 use std::fmt;
 use std::ops::Range;

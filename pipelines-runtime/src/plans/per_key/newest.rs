@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
+use arrow::buffer::NullBuffer;
 use arrow::compute::take_arrays;
 use pipelines_core::Diagnostic;
 
@@ -17,12 +18,16 @@ pub(crate) struct Newest {
     pub keys: Vec<(String, bool)>,
 }
 
-/// Whether a sequence, or a part of a compound one, is NULL.
-pub(super) fn lacks_value(sequence: &ArrayRef, row: usize) -> bool {
-    sequence.is_null(row)
-        || sequence
-            .as_struct_opt()
-            .is_some_and(|parts| parts.columns().iter().any(|part| lacks_value(part, row)))
+/// Where a sequence, or a part of a compound one, is NULL.
+pub(super) fn missing_values(sequence: &ArrayRef) -> Option<NullBuffer> {
+    let parts = sequence.as_struct_opt().map_or(&[][..], |parts| parts.columns());
+    parts.iter().fold(sequence.nulls().cloned(), |all, part| {
+        NullBuffer::union(all.as_ref(), missing_values(part).as_ref())
+    })
+}
+
+pub(super) fn is_null(nulls: &Option<NullBuffer>, row: usize) -> bool {
+    nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
 }
 
 impl Newest {
@@ -52,11 +57,13 @@ impl Newest {
                 Diagnostic::new(format!("{message}\n{key}")).hint(hint),
             ))
         };
+        let lacks_sequence = sequence.and_then(missing_values);
+        let unmatchable = (keys().filter(|((_, null_matches), _)| !null_matches))
+            .fold(None, |all, (_, column)| NullBuffer::union(all.as_ref(), column.nulls()));
         let mut kept = Vec::with_capacity(groups.len());
         for group in groups {
             let newest = group.end - 1;
-            if let Some(row) =
-                sequence.and_then(|sequence| group.clone().find(|row| lacks_value(sequence, *row)))
+            if let Some(row) = group.clone().find(|row| is_null(&lacks_sequence, *row))
             {
                 return refuse(
                     row,
@@ -65,7 +72,7 @@ impl Newest {
                 );
             }
             // These rows match nothing, each other included.
-            if keys().any(|((_, null_matches), column)| !null_matches && column.is_null(newest)) {
+            if is_null(&unmatchable, newest) {
                 kept.extend(group.clone().map(|row| row as u32));
                 continue;
             }

@@ -1,26 +1,23 @@
-//! The lowest and highest text of a row group. Parquet's own writer finds them with two calls of
-//! `memcmp` for every value, which takes as long as encoding it.
+//! The lowest and highest text of a column chunk, found with few calls of `memcmp`.
 
-use arrow::array::{Array, StringViewArray};
+use arrow::array::{Array, MAX_INLINE_VIEW_LEN, StringViewArray};
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
 /// Longer bounds are cut, as Parquet's writer cuts them.
 const MAX_BYTES: usize = 64;
-const INLINE_BYTES: u32 = 12;
 /// The last byte of a key that does not hold all of its text.
 const PARTIAL: u8 = 16;
 
 #[derive(Default)]
 pub(super) struct TextBounds {
     extremes: Option<(String, String)>,
-    nulls: u64,
 }
 
 /// Orders as the text does, as far as its first 15 bytes and its length tell.
-#[inline]
+#[inline(always)]
 fn key_of(texts: &StringViewArray, row: usize) -> u128 {
     let view = texts.views()[row];
-    if view as u32 <= INLINE_BYTES {
+    if view as u32 <= MAX_INLINE_VIEW_LEN {
         return (view >> 32).swap_bytes() | view & 0xff;
     }
     let text = texts.value(row).as_bytes();
@@ -35,10 +32,9 @@ fn key_of(texts: &StringViewArray, row: usize) -> u128 {
 }
 
 impl TextBounds {
+    /// `texts` has no NULLs.
     pub fn add(&mut self, texts: &StringViewArray) {
-        self.nulls += texts.null_count() as u64;
         let mut keyed = (0..texts.len())
-            .filter(|row| texts.is_valid(*row))
             .map(|row| (key_of(texts, row), row));
         let Some(first) = keyed.next() else { return };
         let is_below = |(a, row): (u128, usize), (b, other): (u128, usize)| {
@@ -59,9 +55,9 @@ impl TextBounds {
         self.extremes = Some((low.to_owned(), high.to_owned()));
     }
 
-    pub fn into_statistics(self) -> Statistics {
-        let Some((low, high)) = self.extremes else {
-            return Statistics::byte_array(None, None, None, Some(self.nulls), false);
+    pub fn statistics(&self, nulls: u64) -> Statistics {
+        let Some((low, high)) = self.extremes.clone() else {
+            return Statistics::byte_array(None, None, None, Some(nulls), false);
         };
         let start = |text: &str| text[..text.floor_char_boundary(MAX_BYTES)].to_owned();
         let rounded_up = format!("{}{}", start(&high), char::MAX);
@@ -69,7 +65,7 @@ impl TextBounds {
         let high = if is_rounded { rounded_up } else { high };
         let [min, max] = [start(&low), high].map(|bound| Some(bound.into_bytes().into()));
         Statistics::ByteArray(
-            ValueStatistics::new(min, max, None, Some(self.nulls), false)
+            ValueStatistics::new(min, max, None, Some(nulls), false)
                 .with_min_is_exact(low.len() <= MAX_BYTES)
                 .with_max_is_exact(!is_rounded),
         )

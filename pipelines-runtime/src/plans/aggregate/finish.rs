@@ -10,7 +10,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 
-use super::buckets::{Batches, Bucket, BucketedExec, Work, unlimited};
+use crate::plans::buckets::{Batches, Bucket, BucketedExec, Work, unlimited};
 use crate::error::Result;
 
 /// DataFusion's final aggregate, which is given each bucket in place of its input.
@@ -34,7 +34,7 @@ impl Work for FinishGroups {
 }
 
 #[derive(Debug)]
-pub(super) struct BucketAggregates;
+pub(in crate::plans) struct BucketAggregates;
 
 impl PhysicalOptimizerRule for BucketAggregates {
     fn optimize(
