@@ -65,6 +65,8 @@ pub(crate) enum FaultKind {
     Conflict,
     /// A view does not hold a row that an incremental refresh would take out of it.
     Diverged,
+    /// A plan gave more rows than it was allowed to bring into memory.
+    TooLarge,
     /// A source has no declared columns, and no file yet to tell them.
     Waiting,
     /// An input has a fault of its own, which is reported there.

@@ -42,7 +42,9 @@ fn installed_bytes() -> Option<u64> {
 
 impl Memory {
     pub fn of_this_machine() -> Arc<Self> {
-        let installed = installed_bytes().filter(|bytes| *bytes > 0).unwrap_or(u64::MAX);
+        let installed = installed_bytes()
+            .filter(|bytes| *bytes > 0)
+            .unwrap_or(u64::MAX);
         Arc::new(Self {
             limit: (installed as usize / 4 * 3).into(),
             reserved: 0.into(),
@@ -55,7 +57,7 @@ impl Memory {
     }
 
     /// The other half is for readers, writers, the buckets being worked on, and the allocator's slack.
-    fn for_operators(&self) -> usize {
+    pub fn for_operators(&self) -> usize {
         self.limit.load(Relaxed) / 2
     }
 
@@ -67,9 +69,15 @@ impl Memory {
     pub fn runtime(self: Arc<Self>) -> Result<Arc<RuntimeEnv>> {
         RuntimeEnvBuilder::new()
             .with_memory_pool(self)
-            .with_disk_manager_builder(DiskManager::builder().with_max_temp_directory_size(u64::MAX))
+            .with_disk_manager_builder(
+                DiskManager::builder().with_max_temp_directory_size(u64::MAX),
+            )
             .build_arc()
     }
+}
+
+pub(crate) fn must_spill(held: &MemoryReservation) -> bool {
+    held.try_grow(0).is_err()
 }
 
 /// What one task may hold at a time without reserving it.
@@ -93,11 +101,13 @@ impl MemoryPool for Memory {
     }
 
     fn register(&self, consumer: &MemoryConsumer) {
-        self.spillers.fetch_add(consumer.can_spill().into(), Relaxed);
+        self.spillers
+            .fetch_add(consumer.can_spill().into(), Relaxed);
     }
 
     fn unregister(&self, consumer: &MemoryConsumer) {
-        self.spillers.fetch_sub(consumer.can_spill().into(), Relaxed);
+        self.spillers
+            .fetch_sub(consumer.can_spill().into(), Relaxed);
     }
 
     fn grow(&self, _: &MemoryReservation, bytes: usize) {

@@ -84,7 +84,7 @@ impl Sessions {
         config.options_mut().optimizer.join_reordering = false;
         // It takes this many rows to see that a few hundred thousand groups do repeat.
         let execution = &mut config.options_mut().execution;
-        execution.skip_partial_aggregation_probe_rows_threshold = std::env::var("PROBE").map_or(300_000, |v| v.parse().unwrap());
+        execution.skip_partial_aggregation_probe_rows_threshold = 300_000;
         // Integer keys are looked up in an array in place of a hash table, up to these bounds.
         execution.perfect_hash_join_small_build_threshold = 1 << 20;
         execution.perfect_hash_join_min_key_density = 0.04;

@@ -85,7 +85,8 @@ fn open_project(cli: &Cli, spec_file: &Path, binary: Binary) -> Result<Arc<Proje
         spec.conf.set(key, value).map_err(Error::invalid)?;
     }
     let project = Project::load(spec)?;
-    cli.memory_limit.inspect(|bytes| project.limit_memory(*bytes));
+    cli.memory_limit
+        .inspect(|bytes| project.limit_memory(*bytes));
     Ok(project)
 }
 

@@ -10,6 +10,7 @@ mod full_refresh;
 mod harness;
 mod history;
 mod manual;
+mod memory;
 mod merge;
 mod replace;
 mod streams;

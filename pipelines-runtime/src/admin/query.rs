@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use datafusion::execution::SessionState;
 use datafusion::prelude::DataFrame;
 use pipelines_core::{DatasetName, Diagnostic, Location};
 
@@ -12,6 +13,11 @@ use crate::resolve::{Mode, Resolver};
 use crate::sources::{Binding, Input, Purpose};
 
 impl Project {
+    /// The DataFusion session that queries run in.
+    pub fn session(&self) -> Result<SessionState, Error> {
+        Ok(self.sessions.start(&self.spec.conf)?)
+    }
+
     /// A read-only query over the stored tables, the pipeline's views and files.
     pub async fn query(self: &Arc<Self>, sql: &str) -> Result<DataFrame, Error> {
         let placeless = |error| {
@@ -50,6 +56,6 @@ impl Project {
         let bound = Binding::new(self, &nobody, Purpose::Complete, None)
             .bind(&plan)
             .await?;
-        Ok(DataFrame::new(self.sessions.start(&self.spec.conf)?, bound))
+        Ok(DataFrame::new(self.session()?, bound))
     }
 }

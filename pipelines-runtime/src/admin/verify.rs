@@ -121,10 +121,7 @@ impl Validated {
             }
         }
 
-        let executor = Executor {
-            session: project.sessions.start(&flow.conf)?,
-            writes: Writes::default(),
-        };
+        let executor = Executor::new(project.sessions.start(&flow.conf)?, Writes::default());
         let maintenance = Maintenance::of(planned, &executor.session)?.ok();
         let judged = match maintenance.as_ref().and_then(Maintenance::stored_rows) {
             Some(plan) => plan.clone(),

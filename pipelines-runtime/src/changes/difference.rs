@@ -10,11 +10,10 @@ use pipelines_lakehouse::{DeletedRows, ROW_ADDRESS, ScanOptions, Table, TableCha
 
 use super::key_filter;
 use crate::error::{Fault, FaultKind, Result};
-use crate::execute::{Executor, Takes};
+use crate::execute::{Destination, Executor, Takes};
 use crate::plans::per_key::{Cancel, Grouping, KeyRule};
 use crate::plans::{
-    columns_of, conform, content_hash, filter, in_memory, null_of, project, scan_of, shaped_as,
-    union_all,
+    columns_of, conform, content_hash, filter, in_memory, null_of, project, scan_of, union_all,
 };
 use crate::refresh::FlowRun;
 
@@ -216,31 +215,37 @@ impl FlowRun<'_> {
                 },
             ),
         )?;
-        let differing = LogicalPlanBuilder::new(difference(computed.clone(), stored)?)
-            .limit(0, most.map(|most| most + 1))?
-            .build()?;
-        let batches = self.executor.collect(&differing).await?;
-        if most.is_some_and(|most| batches.iter().map(RecordBatch::num_rows).sum::<usize>() > most)
-        {
-            return Ok(());
+        let mut differing = difference(computed.clone(), stored)?;
+        if let Some(most) = most {
+            let some = LogicalPlanBuilder::new(differing)
+                .limit(0, Some(most + 1))?
+                .build()?;
+            let batches = self.executor.collect(&some).await?;
+            if batches.iter().map(RecordBatch::num_rows).sum::<usize>() > most {
+                return Ok(());
+            }
+            differing = in_memory(&batches, some.schema())?;
         }
-        let added = shaped_as(
-            filter(in_memory(&batches, differing.schema())?, col(IS_FIRST))?,
-            computed.schema(),
-        )?;
-        let destination = self.executor.destination(table, Takes::Kept)?;
-        let mut output = self
+        let names = (computed
+            .schema()
+            .fields()
+            .iter()
+            .map(|field| field.name().as_str()))
+        .chain([IS_FIRST, ROW_ADDRESS]);
+        let named = columns_of(&differing)
+            .into_iter()
+            .zip(names)
+            .map(|(column, name)| column.alias(name));
+        let destination = Destination {
+            deletes_at: Some(ROW_ADDRESS),
+            ..self.executor.destination(table, Takes::Where(IS_FIRST))?
+        };
+        let (rows, order) = (project(differing, named)?, table.sort_columns());
+        let mut written = self
             .executor
-            .write(
-                &added,
-                Default::default(),
-                vec![destination],
-                &table.sort_columns(),
-            )
-            .await?
-            .outputs
-            .remove(0);
-        output.deleted = addresses_in(&batches);
+            .write(&rows, Default::default(), vec![destination], &order)
+            .await?;
+        let output = written.outputs.remove(0);
         self.tally.rows_written = output.rows();
         self.tally.rows_deleted = output.apply_to(&mut untouched, &stored_files).await?;
         std::mem::replace(&mut self.transaction.change, untouched)

@@ -10,13 +10,14 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, collect, execute_stream};
 use futures::TryStreamExt;
+use pipelines_core::Diagnostic;
 use pipelines_lakehouse::{Table, WriteTarget};
 pub(crate) use write_exec::{Destination, Output, Takes};
 
 use self::write_exec::{TaskResult, WriteExec};
-use crate::error::Result;
+use crate::error::{Fault, FaultKind, Result};
 use crate::memory::task_share;
-use crate::plans::{for_writing, in_memory};
+use crate::plans::{bytes_in, compact, for_writing, in_memory};
 use crate::quality::Judge;
 
 /// The writes of one try at a refresh.
@@ -55,6 +56,21 @@ impl Writes {
 pub(crate) struct Executor {
     pub session: SessionState,
     pub writes: Writes,
+    /// The most that one plan may bring into memory.
+    pub allowance: Allowance,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Allowance {
+    pub rows: usize,
+    pub bytes: usize,
+}
+
+impl Allowance {
+    pub const ANY: Self = Self {
+        rows: usize::MAX,
+        bytes: usize::MAX,
+    };
 }
 
 pub(crate) struct Written {
@@ -66,13 +82,40 @@ pub(crate) struct Written {
 }
 
 impl Executor {
+    pub fn new(session: SessionState, writes: Writes) -> Self {
+        Self {
+            session,
+            writes,
+            allowance: Allowance::ANY,
+        }
+    }
+
     pub async fn collect(&self, plan: &LogicalPlan) -> Result<Vec<RecordBatch>> {
-        let mut batches = collect(
-            self.session.create_physical_plan(plan).await?,
-            self.session.task_ctx(),
-        )
-        .await?;
-        batches.retain(|batch| batch.num_rows() > 0);
+        let physical = self.session.create_physical_plan(plan).await?;
+        self.collect_within(physical, self.allowance).await
+    }
+
+    async fn collect_within(
+        &self,
+        plan: Arc<dyn ExecutionPlan>,
+        most: Allowance,
+    ) -> Result<Vec<RecordBatch>> {
+        let mut stream = execute_stream(plan, self.session.task_ctx())?;
+        let (mut batches, mut rows, mut bytes) = (Vec::new(), 0, 0);
+        while let Some(batch) = stream.try_next().await? {
+            (rows, bytes) = (rows + batch.num_rows(), bytes + bytes_in(&batch));
+            if rows > most.rows || bytes > most.bytes {
+                let what = if rows > most.rows {
+                    "so many rows that recomputing is cheaper"
+                } else {
+                    "more rows than fit in memory"
+                };
+                return Err(Fault::new(FaultKind::TooLarge, Diagnostic::new(what)));
+            }
+            if batch.num_rows() > 0 {
+                batches.push(compact(batch)?);
+            }
+        }
         Ok(batches)
     }
 
@@ -84,23 +127,17 @@ impl Executor {
     /// As [`Self::materialize`], with the misfits that were met. `None` if the rows are too many.
     pub async fn cache(&self, plan: &LogicalPlan) -> Result<Option<(LogicalPlan, u64)>> {
         let physical = self.session.create_physical_plan(plan).await?;
-        let (mut rows, mut batches, mut bytes) = (
-            execute_stream(physical.clone(), self.session.task_ctx())?,
-            Vec::new(),
-            0,
-        );
-        let most = task_share(&self.session.task_ctx());
-        while let Some(batch) = rows.try_next().await? {
-            bytes += batch.get_array_memory_size();
-            if bytes > most {
-                return Ok(None);
-            }
-            batches.push(batch);
+        let most = Allowance {
+            bytes: task_share(&self.session.task_ctx()),
+            ..Allowance::ANY
+        };
+        match self.collect_within(physical.clone(), most).await {
+            Err(fault) if fault.kind == FaultKind::TooLarge => Ok(None),
+            batches => Ok(Some((
+                in_memory(&batches?, plan.schema())?,
+                misfits(&physical),
+            ))),
         }
-        Ok(Some((
-            in_memory(&batches, plan.schema())?,
-            misfits(&physical),
-        )))
     }
 
     pub fn destination(&self, table: &Table, takes: Takes) -> Result<Destination> {
@@ -128,7 +165,9 @@ impl Executor {
         sort_by: &[&str],
     ) -> Result<Written> {
         let rows = self.session.create_physical_plan(rows).await?;
-        let main = destinations.iter().find(|to| !matches!(to.takes, Takes::Quarantined | Takes::Nothing));
+        let main = destinations
+            .iter()
+            .find(|to| !matches!(to.takes, Takes::Quarantined | Takes::Nothing));
         let partitioner = main.map(|main| main.target.partitioner()).transpose()?;
         let rows = for_writing(rows, partitioner, sort_by, &self.session)?;
         let mut outputs: Vec<_> = destinations.iter().map(|_| Output::default()).collect();

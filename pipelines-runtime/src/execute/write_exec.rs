@@ -148,8 +148,9 @@ async fn write(
     destinations: Vec<Destination>,
     memory: usize,
 ) -> Result<RecordBatch> {
-    let open =
-        |destination: &Destination| Ok((destination.target.writer(memory)?, DeletedRows::default()));
+    let open = |destination: &Destination| {
+        Ok((destination.target.writer(memory)?, DeletedRows::default()))
+    };
     let mut writers = destinations.iter().map(open).collect::<Result<Vec<_>>>()?;
     while let Some(batch) = rows.try_next().await? {
         let judged = judge.apply(&batch)?;

@@ -8,12 +8,30 @@ use super::changes::rows_in;
 use super::node::{Node, Rule};
 use super::{Changes, Maintenance};
 use crate::error::Result;
-use crate::execute::Executor;
+use crate::execute::{Allowance, Executor};
+use crate::memory::Memory;
 
 /// Finding and deleting stored rows makes a changed row several times as dear as a recomputed one.
 const MAX_CHANGED_SHARE: f64 = 0.15;
 /// Rewriting a small file looks like a change of all its rows. Up to this many are read to find out.
 const ALWAYS_NETTED_ROWS: u64 = 100_000;
+/// A few changed rows can reach many others, through a join or a window. That shows only on the way.
+const MAX_REACHED_SHARE: f64 = 0.3;
+
+impl Changes {
+    fn input_rows(&self) -> u64 {
+        self.tables.values().map(|table| rows_in(&table.now)).sum()
+    }
+
+    /// What one step of following them may hold. A rule holds a few such results at once.
+    pub fn allowance(&self, memory: &Memory) -> Allowance {
+        let reached = (self.input_rows() as f64 * MAX_REACHED_SHARE) as usize;
+        Allowance {
+            rows: reached.max(2 * ALWAYS_NETTED_ROWS as usize),
+            bytes: memory.for_operators() / 4,
+        }
+    }
+}
 
 impl Maintenance {
     pub async fn why_dearer(
@@ -35,11 +53,7 @@ impl Maintenance {
         {
             return Ok(None);
         }
-        let all_rows: u64 = changes
-            .tables
-            .values()
-            .map(|table| rows_in(&table.now))
-            .sum();
+        let all_rows = changes.input_rows();
         for node in self.nodes() {
             let Rule::Table(name) = &node.rule else {
                 continue;

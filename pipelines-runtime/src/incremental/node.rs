@@ -70,7 +70,9 @@ pub(super) fn with_inputs(
 
 fn sums_floats(operator: &Aggregate) -> bool {
     let mut calls = calls(operator).into_iter().flatten();
-    calls.any(|(call, returns)| returns.is_floating() && !matches!(Merge::of(&call), Some(Merge::Extreme(_))))
+    calls.any(|(call, returns)| {
+        returns.is_floating() && !matches!(Merge::of(&call), Some(Merge::Extreme(_)))
+    })
 }
 
 #[derive(Default)]
@@ -105,7 +107,8 @@ impl Compiler {
             }
             // A sum of floats cannot be merged, so a finer stage would be of no use.
             LogicalPlan::Aggregate(aggregate)
-                if !sums_floats(aggregate) && let Some(two_steps) = distinct_in_two_steps(aggregate)? =>
+                if !sums_floats(aggregate)
+                    && let Some(two_steps) = distinct_in_two_steps(aggregate)? =>
             {
                 return self.compile(two_steps);
             }
@@ -125,7 +128,8 @@ impl Compiler {
                 node: Arc::new(first.with_fixed_ties()),
             });
         } else if let LogicalPlan::Window(window) = &plan {
-            plan = Windowed::of(window).map_or(plan, Windowed::into_plan);
+            plan = (Windowed::of(window).filter(|windowed| !windowed.keys().is_empty()))
+                .map_or(plan, Windowed::into_plan);
         }
         self.nodes += 1;
         Ok(self.rule_for(&plan)?.map(|rule| Node {

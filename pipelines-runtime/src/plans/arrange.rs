@@ -16,8 +16,15 @@ pub(crate) struct RowComparer(Vec<DynComparator>);
 
 impl RowComparer {
     pub fn sorting(columns: impl IntoIterator<Item = SortColumn>) -> Result<Self> {
-        let comparator = |SortColumn { values, options }| make_comparator(&values, &values, options.unwrap_or_default());
-        Ok(Self(columns.into_iter().map(comparator).collect::<Result<_, _>>()?))
+        let comparator = |SortColumn { values, options }| {
+            make_comparator(&values, &values, options.unwrap_or_default())
+        };
+        Ok(Self(
+            columns
+                .into_iter()
+                .map(comparator)
+                .collect::<Result<_, _>>()?,
+        ))
     }
 
     pub fn within<'a>(columns: impl IntoIterator<Item = &'a ArrayRef>) -> Result<Self> {
@@ -27,7 +34,9 @@ impl RowComparer {
     #[inline]
     pub fn compare(&self, left: usize, right: usize) -> Ordering {
         let mut orders = self.0.iter().map(|compare| compare(left, right));
-        orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+        orders
+            .find(|order| order.is_ne())
+            .unwrap_or(Ordering::Equal)
     }
 
     pub fn same(&self, left: usize, right: usize) -> bool {
@@ -53,12 +62,32 @@ pub(super) fn group_by_number(numbers: &[usize], count: usize) -> (Vec<u32>, Vec
         end += std::mem::replace(size, start);
         start as usize..end as usize
     };
-    let (ranges, mut places) = (next.iter_mut().map(to_range).collect(), vec![0; numbers.len()]);
+    let (ranges, mut places) = (
+        next.iter_mut().map(to_range).collect(),
+        vec![0; numbers.len()],
+    );
     for (place, number) in numbers.iter().enumerate() {
         places[next[*number] as usize] = place as u32;
         next[*number] += 1;
     }
     (places, ranges)
+}
+
+/// The number of each row's key, and how many keys there are.
+fn numbered(keys: &[ArrayRef], rows: usize) -> Result<(Vec<usize>, usize)> {
+    if keys.is_empty() {
+        return Ok((vec![0; rows], 1));
+    }
+    let fields = keys
+        .iter()
+        .map(|key| Field::new("", key.data_type().clone(), true));
+    let mut known = new_group_values(
+        Schema::new(Vec::from_iter(fields)).into(),
+        &GroupOrdering::None,
+    )?;
+    let mut numbers = Vec::with_capacity(rows);
+    known.intern(keys, &mut numbers)?;
+    Ok((numbers, known.len()))
 }
 
 /// Rows, each key's together.
@@ -73,12 +102,14 @@ impl Arranged {
     }
 
     /// With the first `count` rows of each key alone.
-    pub fn first(count: usize, rows: &RecordBatch, keys: &[ArrayRef], order: &RowComparer) -> Result<Self> {
-        let fields = keys.iter().map(|key| Field::new("", key.data_type().clone(), true));
-        let mut known = new_group_values(Schema::new(Vec::from_iter(fields)).into(), &GroupOrdering::None)?;
-        let mut numbers = Vec::with_capacity(rows.num_rows());
-        known.intern(keys, &mut numbers)?;
-        let (mut places, mut groups) = group_by_number(&numbers, known.len());
+    pub fn first(
+        count: usize,
+        rows: &RecordBatch,
+        keys: &[ArrayRef],
+        order: &RowComparer,
+    ) -> Result<Self> {
+        let (numbers, different) = numbered(keys, rows.num_rows())?;
+        let (mut places, mut groups) = group_by_number(&numbers, different);
 
         let compare = |a: &u32, b: &u32| order.compare(*a as usize, *b as usize);
         let mut kept = 0;

@@ -10,6 +10,7 @@ mod join;
 mod partitions;
 pub mod per_key;
 mod planner;
+mod sort;
 mod window;
 
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 pub(crate) use arrange::RowComparer;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Fields, Schema};
+pub(crate) use buckets::{bytes_in, compact};
 pub(crate) use conform::{CONFORM, conform, stored_as};
 pub(crate) use content_hash::content_hash;
 use datafusion::catalog::TableProvider;
@@ -155,4 +157,3 @@ pub(crate) fn in_memory(batches: &[RecordBatch], schema: &DFSchema) -> Result<Lo
         schema,
     )
 }
-

@@ -13,7 +13,6 @@ use datafusion::physical_expr::{
     LexOrdering, PhysicalExpr, PhysicalSortExpr, ScalarFunctionExpr, expressions,
 };
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::sorts::sort::SortExec;
 use futures::FutureExt;
 use futures::future::{BoxFuture, ready};
 use pipelines_lakehouse::Partitioner;
@@ -22,6 +21,7 @@ use pipelines_lakehouse::schema::find;
 use super::RowComparer;
 use super::arrange::Arranged;
 use super::buckets::{Batches, Bucket, BucketedExec, Sieve, Work, one_batch};
+use super::sort::sorted;
 use crate::error::Result;
 use crate::memory::task_share;
 
@@ -43,15 +43,24 @@ pub(crate) fn for_writing(
     if let (Some(partition), []) = (&partition, sort_by) {
         let work = Arc::new(GatherPartitions(partition.clone()));
         let input = (rows, vec![partition.clone()]);
-        return Ok(BucketedExec::plan(work, vec![input], schema, session.config().target_partitions()));
+        return Ok(BucketedExec::plan(
+            work,
+            vec![input],
+            schema,
+            session.config().target_partitions(),
+        ));
     }
-    let columns = sort_by.iter().map(|column| expressions::col(column, &schema));
+    let columns = sort_by
+        .iter()
+        .map(|column| expressions::col(column, &schema));
     let keys = partition.map(Ok).into_iter().chain(columns);
     let order = keys.map(|key| key.map(PhysicalSortExpr::new_default));
-    Ok(match LexOrdering::new(order.collect::<Result<Vec<_>, _>>()?) {
-        Some(order) => Arc::new(SortExec::new(order, rows).with_preserve_partitioning(true)),
-        None => rows,
-    })
+    Ok(
+        match LexOrdering::new(order.collect::<Result<Vec<_>, _>>()?) {
+            Some(order) => sorted(rows, order)?,
+            None => rows,
+        },
+    )
 }
 
 /// `None` if the rows have no column that a partition comes from.
@@ -60,7 +69,9 @@ fn partition_hash(
     schema: &Schema,
     session: &SessionState,
 ) -> Result<Option<Arc<dyn PhysicalExpr>>> {
-    let places = partitioner.source_names().filter_map(|name| Some(find(schema.fields(), name)?.0));
+    let places = partitioner
+        .source_names()
+        .filter_map(|name| Some(find(schema.fields(), name)?.0));
     let sources = Arc::new(schema.project(&Vec::from_iter(places))?);
     let arguments: Vec<_> = (sources.fields().iter())
         .map(|field| expressions::col(field.name(), schema))
@@ -68,18 +79,36 @@ fn partition_hash(
     if arguments.is_empty() {
         return Ok(None);
     }
-    let types = sources.fields().iter().map(|field| field.data_type().clone()).collect();
+    let types = sources
+        .fields()
+        .iter()
+        .map(|field| field.data_type().clone())
+        .collect();
     let hash = move |columns: &[ColumnarValue]| {
-        let rows = RecordBatch::try_new(sources.clone(), ColumnarValue::values_to_arrays(columns)?)?;
+        let rows =
+            RecordBatch::try_new(sources.clone(), ColumnarValue::values_to_arrays(columns)?)?;
         // A row that has no partition may yet be dropped. If not, the writer reports it.
         let hashes = match partitioner.values(&rows) {
-            Ok(values) => with_hashes(&values, &RandomState::default(), |hashes| Ok(hashes.to_vec()))?,
+            Ok(values) => with_hashes(&values, &RandomState::default(), |hashes| {
+                Ok(hashes.to_vec())
+            })?,
             Err(_) => vec![0; rows.num_rows()],
         };
         Ok(ColumnarValue::Array(Arc::new(UInt64Array::from(hashes))))
     };
-    let function = create_udf("partition_hash", types, DataType::UInt64, Volatility::Immutable, Arc::new(hash));
-    let call = ScalarFunctionExpr::try_new(function.into(), arguments, schema, session.config_options().clone())?;
+    let function = create_udf(
+        "partition_hash",
+        types,
+        DataType::UInt64,
+        Volatility::Immutable,
+        Arc::new(hash),
+    );
+    let call = ScalarFunctionExpr::try_new(
+        function.into(),
+        arguments,
+        schema,
+        session.config_options().clone(),
+    )?;
     Ok(Some(Arc::new(call)))
 }
 
@@ -98,7 +127,9 @@ impl Work for GatherPartitions {
         }
         let rows = bucket.into_batch()?;
         let partitions = self.0.evaluate(&rows)?.into_array(rows.num_rows())?;
-        Ok(one_batch(Arranged::new(&rows, &[partitions], &RowComparer::within([])?)?.rows))
+        Ok(one_batch(
+            Arranged::new(&rows, &[partitions], &RowComparer::within([])?)?.rows,
+        ))
     }
 
     fn sieve(&self, _: &Arc<TaskContext>) -> BoxFuture<'static, Result<Option<Sieve>>> {
@@ -110,7 +141,10 @@ impl Work for GatherPartitions {
             for run in hashes.values().chunk_by(u64::eq) {
                 *counts.entry(run[0]).or_default() += run.len();
             }
-            let is_rare = |hash| counts.len() > STREAMED_PARTITIONS && counts[&hash] * STREAMED_PARTITIONS < hashes.len();
+            let is_rare = |hash| {
+                counts.len() > STREAMED_PARTITIONS
+                    && counts[&hash] * STREAMED_PARTITIONS < hashes.len()
+            };
             Ok(BooleanArray::from_unary(hashes, is_rare))
         };
         ready(Ok(Some(Arc::new(is_scattered) as Sieve))).boxed()

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::error::Result;
 use datafusion::common::tree_node::Transformed;
-use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::error::Result;
 use datafusion::execution::context::QueryPlanner;
+use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{LogicalPlan, UserDefinedLogicalNode};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
@@ -15,6 +15,7 @@ use super::aggregate::{BucketAggregates, distinct_in_two_steps, sets_in_two_step
 use super::first_per_key::UseFirstPerKey;
 use super::join::{OrderJoins, SpillJoins};
 use super::per_key::PerKey;
+use super::sort::DetachSortedRows;
 use super::{FirstPerKey, Windowed};
 
 pub(crate) fn with_own_operators(mut builder: SessionStateBuilder) -> SessionStateBuilder {
@@ -27,6 +28,7 @@ pub(crate) fn with_own_operators(mut builder: SessionStateBuilder) -> SessionSta
     // Buckets need no shuffle beneath them, and a join that spills has no limit of its own.
     insert_before("EnforceDistribution", Arc::new(BucketAggregates));
     insert_before("LimitPushdown", Arc::new(SpillJoins));
+    rules.push(Arc::new(DetachSortedRows));
     builder
         .with_optimizer_rule(Arc::new(UseFirstPerKey))
         .with_query_planner(Arc::new(Planner))
@@ -39,7 +41,9 @@ struct Planner;
 fn rewrite(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let in_buckets = |windowed: Windowed| windowed.merged().into_plan();
     let rewritten = match &plan {
-        LogicalPlan::Aggregate(operator) => distinct_in_two_steps(operator)?.or(sets_in_two_steps(operator)?),
+        LogicalPlan::Aggregate(operator) => {
+            distinct_in_two_steps(operator)?.or(sets_in_two_steps(operator)?)
+        }
         LogicalPlan::Window(window) => Windowed::of(window).map(in_buckets),
         other => Windowed::within(other).cloned().map(in_buckets),
     };
@@ -53,14 +57,10 @@ impl QueryPlanner for Planner {
         plan: &LogicalPlan,
         session: &SessionState,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let plan = (plan.clone())
-            .transform_up_with_subqueries(rewrite)?
-            .data;
-        let planned = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(Self)])
+        let plan = (plan.clone()).transform_up_with_subqueries(rewrite)?.data;
+        DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(Self)])
             .create_physical_plan(&plan, session)
-            .await?;
-        if std::env::var("SHOW").is_ok() { eprintln!("{}", datafusion::physical_plan::displayable(&*planned).indent(false)); }
-        Ok(planned)
+            .await
     }
 }
 

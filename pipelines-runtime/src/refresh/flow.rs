@@ -111,10 +111,10 @@ impl<'a> FlowRun<'a> {
             planned,
             earlier,
             binding: Binding::new(attempt.project, &attempt.dataset.name, purpose, memory),
-            executor: Executor {
-                session: attempt.project.sessions.start(&flow.conf)?,
-                writes: attempt.writes.clone(),
-            },
+            executor: Executor::new(
+                attempt.project.sessions.start(&flow.conf)?,
+                attempt.writes.clone(),
+            ),
             transaction,
             tally: Tally::default(),
             quarantined: Vec::new(),

@@ -6,6 +6,7 @@ use pipelines_core::{DatasetName, Diagnostic, RefreshPolicy};
 use super::{Fingerprint, FlowRun, Readers, Tally};
 use crate::Project;
 use crate::error::{Fault, FaultKind, Result};
+use crate::execute::Allowance;
 use crate::incremental::{Changes, Maintenance, Root};
 use crate::progress::Progress;
 use crate::resolve::ResolvedDataset;
@@ -68,31 +69,44 @@ impl FlowRun<'_> {
             }
             Decision::Recompute(recompute) => self.recompute(recompute).await?,
             Decision::FromChanges(maintenance, changes) => {
-                let (untouched, reason) = (self.transaction.clone(), changes.describe());
-                match maintenance.apply(self, changes).await {
-                    Ok(()) => (RefreshKind::Incremental, reason),
-                    // A rule may compute what the query never does, such as a join of one input's
-                    // new row with the other's old one. A true fault comes again in the recompute.
-                    Err(fault) if matches!(fault.kind, FaultKind::Diverged | FaultKind::Data) => {
-                        (self.transaction, self.tally) = (untouched, Tally::default());
-                        let reason =
-                            format!("it could not follow the change: {}", fault.first().message);
-                        let maintenance = Some(maintenance);
-                        self.recompute(Recompute {
-                            reason,
-                            maintenance,
-                            builds_stages: true,
-                            may_be_similar: true,
-                        })
-                        .await?
-                    }
-                    Err(fault) => return Err(fault),
-                }
+                self.follow(maintenance, changes).await?
             }
         };
         self.binding.progress.fingerprint = Some(fingerprint.hash);
         self.binding.progress.optimized = fingerprint.optimized;
         Ok(outcome)
+    }
+
+    /// Refreshes from the change, or recomputes if that turns out not to work.
+    async fn follow(
+        &mut self,
+        maintenance: Maintenance,
+        changes: Changes,
+    ) -> Result<(RefreshKind, String)> {
+        let (untouched, reason) = (self.transaction.clone(), changes.describe());
+        if self.policy() == RefreshPolicy::Auto {
+            self.executor.allowance = changes.allowance(&self.attempt.project.sessions.memory);
+        }
+        let followed = maintenance.apply(self, changes).await;
+        self.executor.allowance = Allowance::ANY;
+        let Err(fault) = followed else {
+            return Ok((RefreshKind::Incremental, reason));
+        };
+        let (cause, may_be_similar) = match fault.kind {
+            FaultKind::TooLarge => ("the change reaches", false),
+            // A rule may compute what the query never does, such as a join of one input's
+            // new row with the other's old one. A true fault comes again in the recompute.
+            FaultKind::Diverged | FaultKind::Data => ("it could not follow the change:", true),
+            _ => return Err(fault),
+        };
+        (self.transaction, self.tally) = (untouched, Tally::default());
+        self.recompute(Recompute {
+            reason: format!("{cause} {}", fault.first().message),
+            maintenance: Some(maintenance),
+            builds_stages: true,
+            may_be_similar,
+        })
+        .await
     }
 
     /// The tables that are `about_to_change` cannot tell yet by how much.

@@ -116,6 +116,7 @@ impl Project {
             FaultKind::Conflict
             | FaultKind::Diverged
             | FaultKind::Waiting
+            | FaultKind::TooLarge
             | FaultKind::Upstream => false,
         };
         errors.extend(

@@ -5,4 +5,5 @@ mod cdc;
 mod faults;
 mod faulty_store;
 mod incremental;
+mod operators;
 mod support;

@@ -2,6 +2,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::util::display::{ArrayFormatter, FormatOptions};
+use datafusion::prelude::DataFrame;
 use pipelines_core::{RefreshRequest, Spec};
 use pipelines_runtime::{Error, Project, RunOptions, RunReport, Status};
 use serde_json::Value;
@@ -99,6 +100,10 @@ pub async fn rows(project: &Arc<Project>, sql: &str) -> Vec<String> {
         .query(sql)
         .await
         .unwrap_or_else(|error| panic!("{sql}: {error}"));
+    rows_of(frame, sql).await
+}
+
+pub async fn rows_of(frame: DataFrame, sql: &str) -> Vec<String> {
     let options = FormatOptions::new().with_null("NULL");
     let mut rows = Vec::new();
     for batch in frame

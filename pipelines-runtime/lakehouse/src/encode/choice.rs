@@ -46,7 +46,11 @@ impl Repeats {
     }
 
     fn dictionary_bits(&self) -> f64 {
-        let entries = if self.keeps_growing() { self.distinct } else { 0 };
+        let entries = if self.keeps_growing() {
+            self.distinct
+        } else {
+            0
+        };
         let index = width_of(self.distinct as u64 - 1).min(BLOCK * self.runs / self.values);
         index as f64 + 40.0 * entries as f64 / self.values as f64
     }
@@ -73,7 +77,7 @@ pub(super) fn choose(sample: &Values, repeats: &Repeats, uses_deltas: bool) -> (
         }
         Values::Texts(texts) => {
             let shared: i64 = shared_prefixes(texts).into_iter().sum();
-            match shared * 2 > texts.lengths().map(i64::from).sum() {
+            match shared * 3 > texts.lengths().map(i64::from).sum() {
                 true => (has_dictionary, Encoding::DELTA_BYTE_ARRAY),
                 false => (has_dictionary, Encoding::DELTA_LENGTH_BYTE_ARRAY),
             }

@@ -68,7 +68,9 @@ impl Scratch {
                 let length = self.snappy.compress(&self.page, &mut self.packed)?;
                 Bytes::copy_from_slice(&self.packed[..length])
             }
-            Compression::ZSTD(level) => zstd::bulk::compress(&self.page, level.compression_level())?.into(),
+            Compression::ZSTD(level) => {
+                zstd::bulk::compress(&self.page, level.compression_level())?.into()
+            }
             Compression::GZIP(_) => {
                 let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
                 gzip.write_all(&self.page)?;
@@ -80,10 +82,12 @@ impl Scratch {
 }
 
 pub(super) fn without_nulls(column: &ArrayRef) -> Result<ArrayRef> {
-    Ok(match column.nulls().filter(|nulls| nulls.null_count() > 0) {
-        Some(nulls) => filter(column, &BooleanArray::from(nulls.inner().clone()))?,
-        None => column.clone(),
-    })
+    Ok(
+        match column.nulls().filter(|nulls| nulls.null_count() > 0) {
+            Some(nulls) => filter(column, &BooleanArray::from(nulls.inner().clone()))?,
+            None => column.clone(),
+        },
+    )
 }
 
 impl Chunk {
@@ -107,11 +111,20 @@ impl Chunk {
         self.bytes + self.dictionary.memory()
     }
 
-    pub fn add_page(&mut self, rows: &ArrayRef, sketch: &mut Sketch, scratch: &mut Scratch) -> Result<()> {
+    pub fn add_page(
+        &mut self,
+        rows: &ArrayRef,
+        sketch: &mut Sketch,
+        scratch: &mut Scratch,
+    ) -> Result<()> {
         let present = without_nulls(rows)?;
         let values = Values::of(&present, &self.column);
         if self.choice.is_none() && !present.is_empty() {
-            self.choice = Some(choose(&values, &Repeats::among(&present)?, self.uses_deltas));
+            self.choice = Some(choose(
+                &values,
+                &Repeats::among(&present)?,
+                self.uses_deltas,
+            ));
         }
         scratch.page.clear();
         if self.column.max_def_level() > 0 {
@@ -138,9 +151,11 @@ impl Chunk {
             }
         };
         let mut buf = scratch.compressed_page(self.codec)?;
-        // Packed numbers and random text gain nothing from Snappy, and are read sooner without it.
-        let is_telling = self.pages.is_empty() && self.dictionary.entries == 0 && scratch.page.len() > 1024;
-        if is_telling && self.codec == Compression::SNAPPY && buf.len() * 20 > scratch.page.len() * 19 {
+        // Packed numbers and random text gain little from Snappy, and are read sooner without it.
+        let is_telling =
+            self.pages.is_empty() && self.dictionary.entries == 0 && scratch.page.len() > 1024;
+        if is_telling && self.codec == Compression::SNAPPY && buf.len() * 4 > scratch.page.len() * 3
+        {
             self.codec = Compression::UNCOMPRESSED;
             buf = scratch.compressed_page(self.codec)?;
         }
@@ -155,7 +170,8 @@ impl Chunk {
             rep_level_encoding: Encoding::RLE,
             statistics: None,
         };
-        self.pages.push(CompressedPage::new(page, scratch.page.len()));
+        self.pages
+            .push(CompressedPage::new(page, scratch.page.len()));
         Ok(())
     }
 
@@ -175,8 +191,13 @@ impl Chunk {
     }
 
     fn statistics(&self) -> Statistics {
-        fn both<T>(bounds: Option<(i128, i128)>, stored: impl Fn(i128) -> T) -> (Option<T>, Option<T>) {
-            bounds.map(|(low, high)| (stored(low), stored(high))).unzip()
+        fn both<T>(
+            bounds: Option<(i128, i128)>,
+            stored: impl Fn(i128) -> T,
+        ) -> (Option<T>, Option<T>) {
+            bounds
+                .map(|(low, high)| (stored(low), stored(high)))
+                .unzip()
         }
         let (bounds, nulls) = (self.number_bounds, Some(self.nulls));
         match self.column.physical_type() {
@@ -190,7 +211,9 @@ impl Chunk {
             }
             parquet::basic::Type::FIXED_LEN_BYTE_ARRAY => {
                 let unused = 16 - self.column.type_length() as usize;
-                let (low, high) = both(bounds, |bound| bound.to_be_bytes()[unused..].to_vec().into());
+                let (low, high) = both(bounds, |bound| {
+                    bound.to_be_bytes()[unused..].to_vec().into()
+                });
                 Statistics::fixed_len_byte_array(low, high, None, nulls, false)
             }
             _ => self.text_bounds.statistics(self.nulls),
@@ -212,13 +235,22 @@ impl Chunk {
                 encoding: Encoding::PLAIN,
                 is_sorted: false,
             };
-            self.pages.insert(0, CompressedPage::new(page, scratch.page.len()));
+            self.pages
+                .insert(0, CompressedPage::new(page, scratch.page.len()));
             metadata = metadata.set_dictionary_page_offset(Some(0));
         }
-        let encodings = self.pages.iter().map(CompressedPage::encoding).chain([Encoding::RLE]);
+        let encodings = self
+            .pages
+            .iter()
+            .map(CompressedPage::encoding)
+            .chain([Encoding::RLE]);
         metadata = metadata.set_encodings(encodings.collect());
 
-        let room = self.pages.iter().map(|page| page.compressed_size() + 32).sum();
+        let room = self
+            .pages
+            .iter()
+            .map(|page| page.compressed_size() + 32)
+            .sum();
         let (mut sink, mut unpacked) = (TrackedWrite::new(Vec::with_capacity(room)), 0);
         let mut writer = SerializedPageWriter::new(&mut sink);
         for (place, page) in self.pages.into_iter().enumerate() {

@@ -73,8 +73,13 @@ fn stock_properties(settings: &FileSettings, first: &RecordBatch) -> Result<Writ
 
 /// `column` in pieces of about one size.
 fn pages(column: &ArrayRef) -> impl Iterator<Item = ArrayRef> {
-    let text = column.as_string_view_opt().map_or(0, |texts| texts.total_buffer_bytes_used());
-    let count = column.len().div_ceil(PAGE_ROWS).max(text.div_ceil(PAGE_BYTES));
+    let text = column
+        .as_string_view_opt()
+        .map_or(0, |texts| texts.total_buffer_bytes_used());
+    let count = column
+        .len()
+        .div_ceil(PAGE_ROWS)
+        .max(text.div_ceil(PAGE_BYTES));
     let rows = column.len().div_ceil(count);
     let starts = (0..column.len()).step_by(rows);
     starts.map(move |start| column.slice(start, rows.min(column.len() - start)))
@@ -86,7 +91,9 @@ impl Encoder {
         let schema = first.schema();
         let file = SerializedFileWriter::new(
             Vec::new(),
-            ArrowSchemaConverter::new().convert(&schema)?.root_schema_ptr(),
+            ArrowSchemaConverter::new()
+                .convert(&schema)?
+                .root_schema_ptr(),
             Arc::new(stock_properties(settings, first)?),
         )?;
         Ok(Self {
@@ -102,7 +109,10 @@ impl Encoder {
     }
 
     fn open_row_group(&mut self) -> Result<()> {
-        let (columns, number) = (self.file.schema_descr(), self.file.flushed_row_groups().len());
+        let (columns, number) = (
+            self.file.schema_descr(),
+            self.file.flushed_row_groups().len(),
+        );
         let leaf = |(place, stock)| {
             let field = self.schema.field(columns.get_column_root_idx(place));
             match Values::can_hold(field.data_type()) {
@@ -124,7 +134,8 @@ impl Encoder {
         let columns = self.schema.fields().iter().zip(batch.columns());
         for ((field, column), sketch) in columns.zip(&mut self.distinct) {
             if let Leaf::Own(chunk) = &mut self.leaves[place] {
-                pages(column).try_for_each(|page| chunk.add_page(&page, sketch, &mut self.scratch))?;
+                pages(column)
+                    .try_for_each(|page| chunk.add_page(&page, sketch, &mut self.scratch))?;
                 place += 1;
                 continue;
             }

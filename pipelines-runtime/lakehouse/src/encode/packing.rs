@@ -75,8 +75,16 @@ pub(super) fn put_levels(nulls: Option<&NullBuffer>, rows: usize, out: &mut Vec<
 pub(super) fn put_indices(indices: &[u32], entries: usize, out: &mut Vec<u8>) {
     let width = width_of(entries.saturating_sub(1) as u64).max(1);
     out.push(width as u8);
-    let only = |block: &[u32]| block.iter().all(|index| *index == block[0]).then(|| block[0]);
-    let blocks: Vec<_> = indices.chunks(BLOCK).map(|block| (only(block), block)).collect();
+    let only = |block: &[u32]| {
+        block
+            .iter()
+            .all(|index| *index == block[0])
+            .then(|| block[0])
+    };
+    let blocks: Vec<_> = indices
+        .chunks(BLOCK)
+        .map(|block| (only(block), block))
+        .collect();
     for run in blocks.chunk_by(|a, b| a.0 == b.0) {
         let count: usize = run.iter().map(|(_, block)| block.len()).sum();
         if let Some(index) = run[0].0 {
@@ -88,7 +96,10 @@ pub(super) fn put_indices(indices: &[u32], entries: usize, out: &mut Vec<u8>) {
         let end = out.len() + count.div_ceil(8) * width;
         for (_, block) in run {
             let mut padded = [0; BLOCK];
-            padded.iter_mut().zip(*block).for_each(|(wide, index)| *wide = (*index).into());
+            padded
+                .iter_mut()
+                .zip(*block)
+                .for_each(|(wide, index)| *wide = (*index).into());
             pack(&padded, width, out);
         }
         out.truncate(end);
@@ -111,7 +122,10 @@ pub(super) fn put_deltas(values: &[i64], is_32_bit: bool, out: &mut Vec<u8>) {
         out.extend_from_slice(&[0; BLOCKS_PER_MINIMUM]);
         for (number, block) in deltas.chunks(BLOCK).enumerate() {
             let mut above = [0; BLOCK];
-            above.iter_mut().zip(block).for_each(|(above, delta)| *above = delta.wrapping_sub(least) as u64);
+            above
+                .iter_mut()
+                .zip(block)
+                .for_each(|(above, delta)| *above = delta.wrapping_sub(least) as u64);
             let width = width_of(above.iter().fold(0, |all, one| all | one));
             out[widths + number] = width as u8;
             pack(&above, width, out);

@@ -34,8 +34,7 @@ fn key_of(texts: &StringViewArray, row: usize) -> u128 {
 impl TextBounds {
     /// `texts` has no NULLs.
     pub fn add(&mut self, texts: &StringViewArray) {
-        let mut keyed = (0..texts.len())
-            .map(|row| (key_of(texts, row), row));
+        let mut keyed = (0..texts.len()).map(|row| (key_of(texts, row), row));
         let Some(first) = keyed.next() else { return };
         let is_below = |(a, row): (u128, usize), (b, other): (u128, usize)| {
             a < b || a == b && a as u8 == PARTIAL && texts.value(row) < texts.value(other)

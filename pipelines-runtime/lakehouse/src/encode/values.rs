@@ -19,24 +19,36 @@ pub(super) enum Values {
 impl Values {
     pub fn can_hold(data_type: &DataType) -> bool {
         use DataType::*;
-        matches!(data_type, Int32 | Int64 | Date32 | Timestamp(..) | Decimal128(..) | Utf8View)
+        matches!(
+            data_type,
+            Int32 | Int64 | Date32 | Timestamp(..) | Decimal128(..) | Utf8View
+        )
     }
 
     pub fn of(array: &ArrayRef, column: &ColumnDescriptor) -> Self {
         if let Some(texts) = array.as_string_view_opt() {
             return Self::Texts(texts.clone());
         }
-        let bytes = if column.physical_type() == Type::INT32 { 4 } else { 8 };
+        let bytes = if column.physical_type() == Type::INT32 {
+            4
+        } else {
+            8
+        };
         if let Some(decimals) = array.as_primitive_opt::<Decimal128Type>() {
             let digits = decimals.values();
             return match column.physical_type() {
-                Type::FIXED_LEN_BYTE_ARRAY => Self::LongDecimals(digits.clone(), column.type_length() as usize),
+                Type::FIXED_LEN_BYTE_ARRAY => {
+                    Self::LongDecimals(digits.clone(), column.type_length() as usize)
+                }
                 _ => Self::Integers(digits.iter().map(|digits| *digits as i64).collect(), bytes),
             };
         }
         let data = array.to_data();
         let integers = match bytes {
-            4 => data.buffer::<i32>(0)[..data.len()].iter().map(|value| i64::from(*value)).collect(),
+            4 => data.buffer::<i32>(0)[..data.len()]
+                .iter()
+                .map(|value| i64::from(*value))
+                .collect(),
             _ => ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len()),
         };
         Self::Integers(integers, bytes)
@@ -44,9 +56,17 @@ impl Values {
 
     pub fn put(&self, encoding: Encoding, out: &mut Vec<u8>) {
         match (self, encoding) {
-            (Self::Integers(values, bytes), Encoding::DELTA_BINARY_PACKED) => put_deltas(values, *bytes == 4, out),
-            (Self::Integers(values, 4), _) => out.extend(values.iter().flat_map(|value| (*value as i32).to_le_bytes())),
-            (Self::Integers(values, _), _) => out.extend(values.iter().flat_map(|value| value.to_le_bytes())),
+            (Self::Integers(values, bytes), Encoding::DELTA_BINARY_PACKED) => {
+                put_deltas(values, *bytes == 4, out)
+            }
+            (Self::Integers(values, 4), _) => out.extend(
+                values
+                    .iter()
+                    .flat_map(|value| (*value as i32).to_le_bytes()),
+            ),
+            (Self::Integers(values, _), _) => {
+                out.extend(values.iter().flat_map(|value| value.to_le_bytes()))
+            }
             (Self::LongDecimals(values, bytes), _) => {
                 for value in values.iter() {
                     put_start((value << (8 * (16 - bytes))).to_be_bytes(), *bytes, out);
@@ -57,7 +77,9 @@ impl Values {
                 put_deltas(&shared, true, out);
                 put_suffixes(texts, shared.into_iter().map(|length| length as usize), out);
             }
-            (Self::Texts(texts), Encoding::DELTA_LENGTH_BYTE_ARRAY) => put_suffixes(texts, std::iter::repeat(0), out),
+            (Self::Texts(texts), Encoding::DELTA_LENGTH_BYTE_ARRAY) => {
+                put_suffixes(texts, std::iter::repeat(0), out)
+            }
             (Self::Texts(texts), _) => {
                 for (row, view) in texts.views().iter().enumerate() {
                     out.extend_from_slice(&(*view as u32).to_le_bytes());
@@ -78,15 +100,24 @@ fn put_start(bytes: [u8; 16], length: usize, out: &mut Vec<u8>) {
 #[inline(always)]
 fn put_text(texts: &StringViewArray, row: usize, from: usize, out: &mut Vec<u8>) {
     match texts.views()[row] {
-        view if view as u32 <= MAX_INLINE_VIEW_LEN => {
-            put_start((view >> 32 >> (8 * from)).to_le_bytes(), view as u32 as usize - from, out)
-        }
+        view if view as u32 <= MAX_INLINE_VIEW_LEN => put_start(
+            (view >> 32 >> (8 * from)).to_le_bytes(),
+            view as u32 as usize - from,
+            out,
+        ),
         _ => out.extend_from_slice(&texts.value(row).as_bytes()[from..]),
     }
 }
 
-fn put_suffixes(texts: &StringViewArray, starts: impl Iterator<Item = usize> + Clone, out: &mut Vec<u8>) {
-    let lengths = texts.lengths().zip(starts.clone()).map(|(length, start)| i64::from(length) - start as i64);
+fn put_suffixes(
+    texts: &StringViewArray,
+    starts: impl Iterator<Item = usize> + Clone,
+    out: &mut Vec<u8>,
+) {
+    let lengths = texts
+        .lengths()
+        .zip(starts.clone())
+        .map(|(length, start)| i64::from(length) - start as i64);
     put_deltas(&Vec::from_iter(lengths), true, out);
     for (row, start) in (0..texts.views().len()).zip(starts) {
         put_text(texts, row, start, out);
@@ -107,5 +138,7 @@ pub(super) fn shared_prefixes(texts: &StringViewArray) -> Vec<i64> {
         let whole = 8 * words.take_while(|(a, b)| a == b).count();
         whole + (whole..shortest).take_while(|at| a[*at] == b[*at]).count()
     };
-    (0..views.len()).map(|row| if row == 0 { 0 } else { shared(row) as i64 }).collect()
+    (0..views.len())
+        .map(|row| if row == 0 { 0 } else { shared(row) as i64 })
+        .collect()
 }

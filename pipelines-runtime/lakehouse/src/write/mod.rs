@@ -168,7 +168,11 @@ impl TableWriter {
         } else {
             for (values, rows) in self.partitioner.split(&batch)? {
                 let places = rows.into_iter().map(|row| (self.gathered.len(), row));
-                self.partitions.entry(values).or_default().rows.extend(places);
+                self.partitions
+                    .entry(values)
+                    .or_default()
+                    .rows
+                    .extend(places);
             }
             false
         };
@@ -193,7 +197,8 @@ impl TableWriter {
             let (values, all) = (Vec::new(), self.partitions.entry(Vec::new()).or_default());
             for start in (0..rows.num_rows()).step_by(BATCH_ROWS) {
                 let rows = rows.slice(start, BATCH_ROWS.min(rows.num_rows() - start));
-                self.written.extend(all.write(&rows, &values, &self.target).await?);
+                self.written
+                    .extend(all.write(&rows, &values, &self.target).await?);
             }
         }
         let mut partitions: Vec<_> = self.partitions.drain().collect();

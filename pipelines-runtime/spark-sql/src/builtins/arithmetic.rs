@@ -188,7 +188,9 @@ pub(crate) fn checked_as(c: Call, to: DataType) -> Result<Value> {
 
 /// A sum, difference or product for every row, if none is rounded or overflows.
 fn all_at_once(batch: &Batch, operator: Operator, [s1, s2, scale]: [i32; 3]) -> Option<ArrayRef> {
-    let [left, right] = batch.arrays else { return None };
+    let [left, right] = batch.arrays else {
+        return None;
+    };
     if batch.rows == 1 || operator.divides() {
         return None;
     }
@@ -206,19 +208,26 @@ fn all_at_once(batch: &Batch, operator: Operator, [s1, s2, scale]: [i32; 3]) -> 
         return (results.data_type() == batch.returns).then_some(results);
     }
     let (shifts, exact_scale) = operator.alignment(s1, s2);
-    let [Some(left), Some(right)] = [(left, shifts[0]), (right, shifts[1])]
-        .map(|(array, shift)| short_digits(array, shift, batch.rows).filter(|_| exact_scale == scale))
+    let [Some(left), Some(right)] =
+        [(left, shifts[0]), (right, shifts[1])].map(|(array, shift)| {
+            short_digits(array, shift, batch.rows).filter(|_| exact_scale == scale)
+        })
     else {
         return None;
     };
-    let pairs = left.iter().zip(&right).map(|(a, b)| (i128::from(*a), i128::from(*b)));
+    let pairs = left
+        .iter()
+        .zip(&right)
+        .map(|(a, b)| (i128::from(*a), i128::from(*b)));
     let results: Vec<_> = match operator {
         Operator::Add => pairs.map(|(a, b)| a + b).collect(),
         Operator::Subtract => pairs.map(|(a, b)| a - b).collect(),
         _ => pairs.map(|(a, b)| a * b).collect(),
     };
     let most = range_of(batch.returns).end().unsigned_abs();
-    let fit = results.iter().fold(true, |fit, result| fit & (result.unsigned_abs() <= most));
+    let fit = results
+        .iter()
+        .fold(true, |fit, result| fit & (result.unsigned_abs() <= most));
     let results = Decimal128Array::new(results.into(), batch.wanted_rows(false));
     fit.then(|| Arc::new(results.with_data_type(batch.returns.clone())) as ArrayRef)
 }
@@ -234,7 +243,11 @@ fn short_digits(array: &ArrayRef, shift: i32, rows: usize) -> Option<Vec<i64>> {
             };
             decimals.values().iter().map(narrow).collect()
         }
-        None => cast(array, &Int64).ok()?.as_primitive::<Int64Type>().values().to_vec(),
+        None => cast(array, &Int64)
+            .ok()?
+            .as_primitive::<Int64Type>()
+            .values()
+            .to_vec(),
     };
     if shift > 0 {
         let factor = 10_i64.checked_pow(shift as u32)?;

@@ -62,7 +62,10 @@ fn numbers<T: ArrowPrimitiveType>(
     rows: usize,
     mut next: impl FnMut(usize) -> Result<Option<T::Native>>,
 ) -> Result<ArrayRef> {
-    let (mut values, mut valid) = (vec![T::Native::default(); rows], BooleanBufferBuilder::new(rows));
+    let (mut values, mut valid) = (
+        vec![T::Native::default(); rows],
+        BooleanBufferBuilder::new(rows),
+    );
     valid.append_n(rows, true);
     for (index, slot) in values.iter_mut().enumerate() {
         match next(index)? {

@@ -41,7 +41,15 @@ pub(super) fn call(body: &Body, batch: &Batch) -> Result<ArrayRef> {
         let mut arrays = batch.arrays.to_vec();
         arrays[place] = take(array, &firsts, None)?;
         let (arrays, rows) = (&arrays, firsts.len());
-        return Ok(take(&body(&Batch { arrays, rows, ..*batch })?, &places, None)?);
+        return Ok(take(
+            &body(&Batch {
+                arrays,
+                rows,
+                ..*batch
+            })?,
+            &places,
+            None,
+        )?);
     }
     body(batch)
 }

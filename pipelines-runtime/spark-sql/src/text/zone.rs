@@ -87,15 +87,20 @@ impl Zone {
     pub(crate) fn instant(self, local: i64) -> i64 {
         let seconds = match self.0 {
             Rules::Fixed { seconds } => seconds,
-            Rules::Region(region) => DateTime::from_timestamp_micros(local)
-                .and_then(|time| {
-                    let offset = |time| region.offset_from_local_datetime(&time).earliest();
-                    let time = time.naive_utc();
-                    offset(time).or_else(|| offset(time.checked_sub_signed(TimeDelta::days(1))?))
-                })
-                .map_or(0, |offset| offset.fix().local_minus_utc().into()),
+            Rules::Region(region) => Self::offset_at(region, local),
         };
         local.saturating_sub(seconds * SECOND)
+    }
+
+    #[inline(never)]
+    fn offset_at(region: Tz, local: i64) -> i64 {
+        let offset = |time| region.offset_from_local_datetime(&time).earliest();
+        DateTime::from_timestamp_micros(local)
+            .map(|time| time.naive_utc())
+            .and_then(|time| {
+                offset(time).or_else(|| offset(time.checked_sub_signed(TimeDelta::days(1))?))
+            })
+            .map_or(0, |offset| offset.fix().local_minus_utc().into())
     }
 
     /// The short name in use at an instant, such as `CEST`.

@@ -27,10 +27,6 @@ fn the_sample_is_answered_as_spark_does() {
         let mut faults = Vec::new();
         for case in cases(&path("tests/answers/sample.jsonl")) {
             let sql = case["sql"].as_str().unwrap();
-            // `from_json` is registered by the runtime, and tested there.
-            if sql.contains("from_json") {
-                continue;
-            }
             let ours =
                 async { texts(DataFrame::new(state.clone(), plan(&state, sql)?)).await }.await;
             let answer = ours.as_ref().map_or(json!("error"), |rows| {

@@ -7,8 +7,10 @@ use arrow::array::AsArray;
 use datafusion::common::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
-use pipelines_spark_sql::{Query, Settings, Target, cast, parse_type, session_builder};
+use datafusion::prelude::DataFrame;
+use pipelines_core::Spec;
+use pipelines_runtime::Project;
+use pipelines_spark_sql::{Query, Target, cast, parse_type};
 
 pub type Rows = Vec<Vec<Option<String>>>;
 
@@ -17,11 +19,12 @@ pub fn path(relative: &str) -> PathBuf {
 }
 
 pub fn session(time_zone: &str) -> SessionState {
-    let settings = Settings {
-        time_zone: time_zone.to_owned(),
-    };
-    let builder = session_builder(&settings, SessionConfig::new().with_target_partitions(2));
-    SessionContext::new_with_state(builder.unwrap().build()).state()
+    let folder = tempfile::tempdir().unwrap();
+    let spec = folder.path().join("pipeline.yml");
+    let text = format!("name: test\nconfiguration:\n  spark.sql.session.timeZone: {time_zone:?}\n");
+    std::fs::write(&spec, text).unwrap();
+    let project = Project::load(Spec::load(&spec).unwrap()).unwrap();
+    project.session().unwrap()
 }
 
 /// Runs `test` with the stack that the product gives its threads.

@@ -7,9 +7,7 @@ use arrow::datatypes::DataType;
 use datafusion::functions_aggregate::count::{count_all, count_udaf};
 use datafusion::functions_aggregate::expr_fn::bool_or;
 use datafusion::logical_expr::expr::AggregateFunction;
-use datafusion::logical_expr::{
-    Aggregate, EmptyRelation, Expr, LogicalPlan, lit, when,
-};
+use datafusion::logical_expr::{Aggregate, EmptyRelation, Expr, LogicalPlan, lit, when};
 
 use crate::error::Result;
 use crate::incremental::delta::Delta;

@@ -43,9 +43,7 @@ impl Refresher<'_, '_> {
                         Ok(all)
                     }),
                 Rule::Join => join::delta(self, node, inputs).await,
-                Rule::PerKey(keys) => {
-                    per_key::delta(self, node, keys, inputs.remove(0)).await
-                }
+                Rule::PerKey(keys) => per_key::delta(self, node, keys, inputs.remove(0)).await,
                 Rule::Aggregate(stage, merging) => {
                     aggregate::delta(self, node, stage, merging, inputs.remove(0)).await
                 }
@@ -72,8 +70,7 @@ pub(super) fn redoes_everything(
             has_changed(looked_up).then_some("a join without equal keys")
         }
         (LogicalPlan::Aggregate(operator), Rule::Aggregate(_, merging)) => {
-            let is_whole =
-                !merging.can_follow(!only_appends) && plain_keys(operator).is_empty();
+            let is_whole = !merging.can_follow(!only_appends) && plain_keys(operator).is_empty();
             (is_whole && has_changed(node)).then_some("a total that cannot be added to")
         }
         _ => None,

@@ -10,8 +10,8 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 
-use crate::plans::buckets::{Batches, Bucket, BucketedExec, Work, unlimited};
 use crate::error::Result;
+use crate::plans::buckets::{Batches, Bucket, BucketedExec, Work, unlimited};
 
 /// DataFusion's final aggregate, which is given each bucket in place of its input.
 #[derive(Debug)]
@@ -44,13 +44,18 @@ impl PhysicalOptimizerRule for BucketAggregates {
     ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
         let in_buckets = |node: Arc<dyn ExecutionPlan>| {
             let Some(aggregate) = node.downcast_ref::<AggregateExec>().filter(|aggregate| {
-                matches!(aggregate.mode(), AggregateMode::Final | AggregateMode::FinalPartitioned)
-                    && !aggregate.group_expr().is_empty()
+                matches!(
+                    aggregate.mode(),
+                    AggregateMode::Final | AggregateMode::FinalPartitioned
+                ) && !aggregate.group_expr().is_empty()
                     && aggregate.limit_options().is_none()
             }) else {
                 return Ok(Transformed::no(node));
             };
-            let input = (aggregate.input().clone(), aggregate.group_expr().input_exprs());
+            let input = (
+                aggregate.input().clone(),
+                aggregate.group_expr().input_exprs(),
+            );
             Ok(Transformed::yes(BucketedExec::plan(
                 Arc::new(FinishGroups(node.clone())),
                 vec![input],

@@ -68,4 +68,3 @@ pub fn plain_keys(operator: &Aggregate) -> Vec<Expr> {
         .map(|key| key.clone().unalias())
         .collect()
 }
-

@@ -43,13 +43,17 @@ pub(in crate::plans) fn sets_in_two_steps(operator: &Aggregate) -> Result<Option
     };
     let keys: Vec<_> = sets.distinct_expr().into_iter().unique().cloned().collect();
     let renamed = |set: &Vec<Expr>| {
-        let places = set.iter().filter_map(|key| keys.iter().position(|known| known == key));
+        let places = set
+            .iter()
+            .filter_map(|key| keys.iter().position(|known| known == key));
         places.map(key_name).map(col).collect_vec()
     };
     let coarse = match sets {
         GroupingSet::Rollup(set) => GroupingSet::Rollup(renamed(set)),
         GroupingSet::Cube(set) => GroupingSet::Cube(renamed(set)),
-        GroupingSet::GroupingSets(sets) => GroupingSet::GroupingSets(sets.iter().map(renamed).collect()),
+        GroupingSet::GroupingSets(sets) => {
+            GroupingSet::GroupingSets(sets.iter().map(renamed).collect())
+        }
     };
     match keys.is_empty() {
         true => Ok(None),
@@ -99,7 +103,12 @@ fn in_two_steps(
     let coarse = LogicalPlan::Aggregate(coarse);
 
     let mut columns = columns_of(&coarse);
-    for (index, (column, merge)) in columns.iter_mut().rev().zip(merges.iter().rev()).enumerate() {
+    for (index, (column, merge)) in columns
+        .iter_mut()
+        .rev()
+        .zip(merges.iter().rev())
+        .enumerate()
+    {
         // The sum of no counts is NULL, where a count of no rows is 0.
         if let Merge::Count = merge {
             let count = when(column.clone().is_null(), lit(0_i64)).otherwise(column.clone())?;

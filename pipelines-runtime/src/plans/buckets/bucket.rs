@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use arrow::array::{Array, ArrayRef, AsArray, GenericByteViewArray, RecordBatch, make_array};
-use arrow::compute::concat_batches;
+use arrow::compute::{concat, concat_batches};
 use arrow::datatypes::{ByteViewType, DataType, SchemaRef};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
@@ -13,12 +13,9 @@ use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
-use super::Batches;
 use super::spill::Spilled;
+use super::{BATCH_ROWS, Batches, in_slices};
 use crate::error::Result;
-
-/// Pieces are joined into batches of about this many rows.
-const BATCH_ROWS: usize = 8192;
 
 pub(super) enum Piece {
     Held(Arc<RecordBatch>, Range<usize>),
@@ -94,7 +91,7 @@ impl Bucket {
     }
 
     pub fn into_stream(self) -> Batches {
-        stream::iter(self.into_batches()).boxed()
+        in_slices(stream::iter(self.into_batches()).boxed())
     }
 
     pub fn into_plan(self) -> Result<Arc<dyn ExecutionPlan>> {
@@ -110,7 +107,8 @@ pub(in crate::plans) fn given(
     let partitions = partitions.into_iter().map(|rows| {
         Arc::new(Given(schema.clone(), Mutex::new(Some(rows)))) as Arc<dyn PartitionStream>
     });
-    let plan = StreamingTableExec::try_new(schema.clone(), partitions.collect(), None, [], false, None)?;
+    let plan =
+        StreamingTableExec::try_new(schema.clone(), partitions.collect(), None, [], false, None)?;
     Ok(Arc::new(plan))
 }
 
@@ -130,12 +128,15 @@ impl PartitionStream for Given {
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
         let rows = self.1.lock().ok().and_then(|mut rows| rows.take());
         let rows = rows.expect("each partition is read once");
-        Box::pin(RecordBatchStreamAdapter::new(self.0.clone(), rows.err_into()))
+        Box::pin(RecordBatchStreamAdapter::new(
+            self.0.clone(),
+            rows.err_into(),
+        ))
     }
 }
 
 /// What these rows take, apart from any others that share their buffers.
-pub(in crate::plans) fn bytes_in(batch: &RecordBatch) -> usize {
+pub(crate) fn bytes_in(batch: &RecordBatch) -> usize {
     let bytes = |column: &ArrayRef| match column.as_string_view_opt() {
         Some(texts) => texts.views().inner().len() + texts.total_buffer_bytes_used(),
         None if column.data_type().is_nested() => column.get_array_memory_size(),
@@ -146,7 +147,7 @@ pub(in crate::plans) fn bytes_in(batch: &RecordBatch) -> usize {
 
 /// Filtering or picking rows keeps the buffers that the text of every row was in. This lets go of
 /// those that are mostly unused.
-pub(in crate::plans) fn compact(batch: RecordBatch) -> Result<RecordBatch> {
+pub(crate) fn compact(batch: RecordBatch) -> Result<RecordBatch> {
     if batch.num_columns() == 0 {
         return Ok(batch);
     }
@@ -154,9 +155,18 @@ pub(in crate::plans) fn compact(batch: RecordBatch) -> Result<RecordBatch> {
     Ok(RecordBatch::try_new(batch.schema(), columns)?)
 }
 
+/// A copy that shares no buffer with other rows, but for text that it mostly uses.
+pub(in crate::plans) fn detached(column: &ArrayRef) -> Result<ArrayRef> {
+    compact_column(&concat(&[&column.slice(0, 0), column])?)
+}
+
 fn compact_column(column: &ArrayRef) -> Result<ArrayRef> {
     fn if_sparse<T: ByteViewType>(views: &GenericByteViewArray<T>) -> Option<ArrayRef> {
-        let held: usize = views.data_buffers().iter().map(|text| text.capacity()).sum();
+        let held: usize = views
+            .data_buffers()
+            .iter()
+            .map(|text| text.capacity())
+            .sum();
         (held > 2 * views.total_buffer_bytes_used()).then(|| Arc::new(views.gc()) as ArrayRef)
     }
     let compacted = match column.data_type() {
@@ -167,7 +177,9 @@ fn compact_column(column: &ArrayRef) -> Result<ArrayRef> {
             let children = (data.child_data().iter())
                 .map(|child| Ok(compact_column(&make_array(child.clone()))?.to_data()))
                 .collect::<Result<_>>()?;
-            Some(make_array(data.into_builder().child_data(children).build()?))
+            Some(make_array(
+                data.into_builder().child_data(children).build()?,
+            ))
         }
         _ => None,
     };

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::Statistics;
 use datafusion::error::Result;
@@ -12,13 +11,12 @@ use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning,
-    PlanProperties,
+    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
 };
-use futures::{TryStreamExt, stream};
+use futures::TryStreamExt;
 
 use super::shuffle::Shuffle;
-use super::{Keys, Work};
+use super::{Keys, Work, in_slices};
 
 pub(in crate::plans) struct BucketedExec {
     work: Arc<dyn Work>,
@@ -91,16 +89,17 @@ impl ExecutionPlan for BucketedExec {
         ))
     }
 
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let most = context.session_config().batch_size();
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
         let start = || Shuffle::start(self.work.clone(), &self.inputs, context).into();
-        let in_slices = move |batch: RecordBatch| {
-            let starts = (0..batch.num_rows()).step_by(most);
-            stream::iter(starts.map(move |start| Ok(batch.slice(start, most.min(batch.num_rows() - start)))))
-        };
-        let rows = self.running.get_or_init(start).clone().partition(partition);
-        let rows = rows.err_into::<datafusion::error::DataFusionError>().map_ok(in_slices).try_flatten();
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows)))
+        let rows = in_slices(self.running.get_or_init(start).clone().partition(partition));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            rows.err_into(),
+        )))
     }
 
     fn partition_statistics(&self, partition: Option<usize>) -> Result<Arc<Statistics>> {

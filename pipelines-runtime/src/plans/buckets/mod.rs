@@ -14,7 +14,8 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use arrow::array::{BooleanArray, RecordBatch};
-pub(super) use bucket::{Bucket, bytes_in, compact, given};
+pub(super) use bucket::{Bucket, detached, given};
+pub(crate) use bucket::{bytes_in, compact};
 use datafusion::common::Statistics;
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr::PhysicalExpr;
@@ -59,6 +60,20 @@ pub(super) trait Work: Debug + Send + Sync {
 
 pub(super) fn one_batch(batch: RecordBatch) -> Batches {
     stream::iter([Ok(batch)]).boxed()
+}
+
+/// DataFusion's operators count on batches of no more than this.
+const BATCH_ROWS: usize = 8192;
+
+fn in_slices(batches: Batches) -> Batches {
+    let slices = |batch: RecordBatch| {
+        let starts = (0..batch.num_rows()).step_by(BATCH_ROWS);
+        stream::iter(
+            starts
+                .map(move |start| Ok(batch.slice(start, BATCH_ROWS.min(batch.num_rows() - start)))),
+        )
+    };
+    batches.map_ok(slices).try_flatten().boxed()
 }
 
 /// Runs one of DataFusion's operators over a bucket. That fits in memory, so it is given no limit.

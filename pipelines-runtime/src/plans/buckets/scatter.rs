@@ -14,6 +14,7 @@ use super::bucket::Piece;
 use super::spill::SpillFile;
 use super::{Bucket, Keys, Work, compact};
 use crate::error::Result;
+use crate::memory::must_spill;
 use crate::plans::arrange::group_by_number;
 
 pub(super) const BUCKETS: usize = 128;
@@ -69,7 +70,8 @@ impl Scatterer {
             self.thin()?;
         }
         let bytes = self.held.iter().map(|bucket| bucket.bytes).sum();
-        if self.reservation.try_resize(bytes).is_err() {
+        self.reservation.resize(bytes);
+        if must_spill(&self.reservation) {
             self.spill()?;
         }
         Ok(())
@@ -87,13 +89,17 @@ impl Scatterer {
         let keys = evaluate_expressions_to_arrays(&self.keys, &rows)?;
         // The hashes are made for hash tables, and are not even enough in every bit.
         let bucket_of = |hash: &u64| {
-            ((hash ^ hash >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - BUCKETS.ilog2())) as usize
+            ((hash ^ hash >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - BUCKETS.ilog2()))
+                as usize
         };
         let numbers = with_hashes(&keys, &RandomState::with_seed(7 + self.depth), |hashes| {
             Ok(Vec::from_iter(hashes.iter().map(bucket_of)))
         })?;
         let (order, ranges) = group_by_number(&numbers, BUCKETS);
-        let chunk = Arc::new(compact(take_record_batch(&rows, &UInt32Array::from(order))?)?);
+        let chunk = Arc::new(compact(take_record_batch(
+            &rows,
+            &UInt32Array::from(order),
+        )?)?);
         let row_bytes = chunk.get_array_memory_size().div_ceil(chunk.num_rows());
         for (bucket, range) in self.held.iter_mut().zip(ranges) {
             let rows = range.len();
@@ -144,7 +150,10 @@ impl Scatterer {
             return Ok(self.reservation);
         }
         self.scatter_pending()?;
-        for (bucket, (spilled, held)) in buckets.iter_mut().zip(self.spilled.into_iter().zip(self.held)) {
+        for (bucket, (spilled, held)) in buckets
+            .iter_mut()
+            .zip(self.spilled.into_iter().zip(self.held))
+        {
             bucket.append(spilled);
             bucket.append(held);
         }

@@ -85,7 +85,8 @@ impl Shuffle {
         for (input, (plan, keys)) in inputs.iter().enumerate() {
             for partition in 0..plan.output_partitioning().partition_count() {
                 let rows = plan.execute(partition, context.clone());
-                let scatterer = Scatterer::new(work.clone(), keys.clone(), plan.schema(), 0, &context);
+                let scatterer =
+                    Scatterer::new(work.clone(), keys.clone(), plan.schema(), 0, &context);
                 feeds.push(tokio::sync::Mutex::new(Feed {
                     input,
                     rows: rows.map(Some).map_err(Fault::from),
@@ -158,18 +159,33 @@ impl Shuffle {
     }
 
     /// There is always one, since an operator may give rows for no input.
-    fn jobs_of(&self, scatterers: Vec<(usize, Scatterer)>, count: usize, next_depth: u64) -> Result<Vec<Job>> {
-        let empty = |(schema, _): &(SchemaRef, _)| (0..count).map(|_| Bucket::new(schema.clone())).collect();
+    fn jobs_of(
+        &self,
+        scatterers: Vec<(usize, Scatterer)>,
+        count: usize,
+        next_depth: u64,
+    ) -> Result<Vec<Job>> {
+        let empty = |(schema, _): &(SchemaRef, _)| {
+            (0..count).map(|_| Bucket::new(schema.clone())).collect()
+        };
         let mut sides: Vec<Vec<_>> = self.inputs.iter().map(empty).collect();
         let finish = |(input, rows): (usize, Scatterer)| rows.finish(&mut sides[input]);
         let memory = Arc::new(scatterers.into_iter().map(finish).collect::<Result<_>>()?);
         let rows_in = |buckets: &[Bucket]| buckets.iter().map(|bucket| bucket.rows).sum::<usize>();
+        let go_together = |a: &[Bucket], b: &[Bucket]| {
+            let are_small = rows_in(a) + rows_in(b) <= JOB_ROWS
+                && a[0].bytes + b[0].bytes <= task_share(&self.context);
+            are_small || rows_in(a) == 0 || rows_in(b) == 0
+        };
         let mut jobs: Vec<Job> = Vec::new();
         for number in 0..count {
             let buckets: Vec<_> = sides.iter_mut().map(|side| side[number].take()).collect();
             match jobs.last_mut() {
-                Some(last) if rows_in(&last.buckets) + rows_in(&buckets) <= JOB_ROWS || rows_in(&buckets) == 0 => {
-                    last.buckets.iter_mut().zip(buckets).for_each(|(all, one)| all.append(one));
+                Some(last) if go_together(&last.buckets, &buckets) => {
+                    last.buckets
+                        .iter_mut()
+                        .zip(buckets)
+                        .for_each(|(all, one)| all.append(one));
                 }
                 _ => jobs.push(Job {
                     buckets,
@@ -193,7 +209,9 @@ impl Shuffle {
             match job.next_depth {
                 Some(depth) if job.buckets[0].bytes > task_share(&self.context) => {
                     let parts = self.split(job.buckets, depth)?;
-                    parts.into_iter().for_each(|part| lock(jobs).push_front(part));
+                    parts
+                        .into_iter()
+                        .for_each(|part| lock(jobs).push_front(part));
                 }
                 _ => return self.work.run(job.buckets, &self.context).map(Some),
             }
@@ -203,8 +221,16 @@ impl Shuffle {
     fn split(&self, buckets: Vec<Bucket>, depth: u64) -> Result<Vec<Job>> {
         let (rows, mut scatterers) = (buckets[0].rows, Vec::new());
         for (input, (bucket, (schema, keys))) in buckets.into_iter().zip(&self.inputs).enumerate() {
-            let mut scatterer = Scatterer::new(self.work.clone(), keys.clone(), schema.clone(), depth, &self.context);
-            bucket.into_batches().try_for_each(|batch| scatterer.push(batch?))?;
+            let mut scatterer = Scatterer::new(
+                self.work.clone(),
+                keys.clone(),
+                schema.clone(),
+                depth,
+                &self.context,
+            );
+            bucket
+                .into_batches()
+                .try_for_each(|batch| scatterer.push(batch?))?;
             scatterers.push((input, scatterer));
         }
         let mut jobs = self.jobs_of(scatterers, BUCKETS, depth + 1)?;

@@ -7,12 +7,11 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::buffer::Buffer;
-use arrow::compute::concat_batches;
 use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
 use pipelines_core::Diagnostic;
 
-use super::compact;
+use super::detached;
 use crate::error::{Fault, Result};
 
 pub(super) struct SpillFile {
@@ -30,7 +29,9 @@ pub(super) struct Spilled {
 fn unusable(error: io::Error) -> Fault {
     let folder = std::env::temp_dir();
     let message = format!("cannot spill rows to {}: {error}", folder.display());
-    Fault::data(Diagnostic::new(message).hint("set TMPDIR to a folder with room, or raise --memory-limit"))
+    Fault::data(
+        Diagnostic::new(message).hint("set TMPDIR to a folder with room, or raise --memory-limit"),
+    )
 }
 
 impl SpillFile {
@@ -44,14 +45,19 @@ impl SpillFile {
 
     pub fn write(&mut self, batch: RecordBatch) -> Result<Spilled> {
         let schema = batch.schema();
-        // A slice of a nested column still has the items of all rows, and joining drops them.
-        let batch = match schema.fields().iter().any(|field| field.data_type().is_nested()) {
-            true => concat_batches(&schema, &[batch.slice(0, 0), batch])?,
-            false => batch,
-        };
+        // Writing trims a slice's own buffers, but not its text or what is nested in it.
+        let columns =
+            batch
+                .columns()
+                .iter()
+                .map(|column| match column.data_type().is_primitive() {
+                    true => Ok(column.clone()),
+                    false => detached(column),
+                });
+        let batch = RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?;
         self.encoded.clear();
         let mut writer = StreamWriter::try_new(&mut self.encoded, &schema)?;
-        writer.write(&compact(batch)?)?;
+        writer.write(&batch)?;
         writer.finish()?;
         self.file.write_all(&self.encoded).map_err(unusable)?;
         let (offset, length) = (self.length, self.encoded.len());

@@ -41,14 +41,18 @@ impl Work for PickFirst {
     }
 
     fn thin(&self, rows: RecordBatch) -> Result<RecordBatch> {
-        let order = self.order.iter().map(|sort| sort.evaluate_to_sort_column(&rows));
+        let order = self
+            .order
+            .iter()
+            .map(|sort| sort.evaluate_to_sort_column(&rows));
         let order = RowComparer::sorting(order.collect::<Result<Vec<_>, _>>()?)?;
         let keys = evaluate_expressions_to_arrays(&self.keys, &rows)?;
         Ok(Arranged::first(self.count, &rows, &keys, &order)?.rows)
     }
 
     fn sieve(&self, context: &Arc<TaskContext>) -> BoxFuture<'static, Result<Option<Sieve>>> {
-        let (keys, keys_alone, context) = (self.keys.clone(), self.keys_alone.clone(), context.clone());
+        let (keys, keys_alone, context) =
+            (self.keys.clone(), self.keys_alone.clone(), context.clone());
         async move {
             let Some((keys_alone, rows)) = keys_alone else {
                 return Ok(None);

@@ -86,7 +86,12 @@ impl FirstPerKey {
         }
         let (output, input) = (input.schema(), (input, work.keys.clone()));
         let partitions = session.config().target_partitions();
-        Ok(BucketedExec::plan(Arc::new(work), vec![input], output, partitions))
+        Ok(BucketedExec::plan(
+            Arc::new(work),
+            vec![input],
+            output,
+            partitions,
+        ))
     }
 
     /// How many rows there are, if they are many, most have a key to themselves, and they come
@@ -114,8 +119,14 @@ impl FirstPerKey {
         let statistics = scan.partition_statistics(None)?;
         let rows = statistics.num_rows.get_value().copied().unwrap_or(0);
         let values = |key: &Expr| {
-            let place = scan.schema().index_of(&key.column_refs().into_iter().next()?.name).ok()?;
-            statistics.column_statistics[place].distinct_count.get_value().copied()
+            let place = scan
+                .schema()
+                .index_of(&key.column_refs().into_iter().next()?.name)
+                .ok()?;
+            statistics.column_statistics[place]
+                .distinct_count
+                .get_value()
+                .copied()
         };
         let keys = (self.keys.iter())
             .map(|key| values(key).unwrap_or(rows))
@@ -281,7 +292,10 @@ fn first_rows(window: &Window, condition: &Expr) -> Result<Option<LogicalPlan>> 
     });
     if count > 1 {
         let input = rows.into();
-        return Ok(Some(LogicalPlan::Window(Window { input, ..window.clone() })));
+        return Ok(Some(LogicalPlan::Window(Window {
+            input,
+            ..window.clone()
+        })));
     }
     let one = lit(ScalarValue::new_one(number.data_type())?)
         .alias_qualified(qualifier.cloned(), number.name());
@@ -309,7 +323,9 @@ fn highest_passing(condition: &Expr, number: &str) -> Option<usize> {
         column = expr;
     }
     column.try_as_col().filter(|column| column.name == number)?;
-    let bound = right.as_literal().filter(|bound| bound.data_type().is_integer())?;
+    let bound = right
+        .as_literal()
+        .filter(|bound| bound.data_type().is_integer())?;
     let bound: usize = bound.to_string().parse().ok()?;
     match op {
         Operator::Eq | Operator::LtEq => Some(bound),

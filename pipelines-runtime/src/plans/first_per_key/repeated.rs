@@ -21,7 +21,9 @@ const KEYS_PER_WORD: usize = 4;
 pub(super) struct RepeatedKeys(Vec<u64>);
 
 fn hashed<T>(keys: &[ArrayRef], take: impl FnOnce(&[u64]) -> T) -> Result<T> {
-    Ok(with_hashes(keys, &RandomState::with_seed(1), |hashes| Ok(take(hashes)))?)
+    Ok(with_hashes(keys, &RandomState::with_seed(1), |hashes| {
+        Ok(take(hashes))
+    })?)
 }
 
 /// Halving the number of words halves each key's word, so a filter can be folded.
@@ -29,13 +31,23 @@ fn hashed<T>(keys: &[ArrayRef], take: impl FnOnce(&[u64]) -> T) -> Result<T> {
 fn slot(hash: u64, words: usize) -> (usize, u64) {
     let hash = (hash ^ hash >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     let bit = |place: u32| 1 << (hash >> place & 63);
-    (((hash >> 32) * words as u64 >> 32) as usize, bit(14) | bit(20) | bit(26))
+    (
+        ((hash >> 32) * words as u64 >> 32) as usize,
+        bit(14) | bit(20) | bit(26),
+    )
 }
 
 impl RepeatedKeys {
-    pub async fn among(keys: Arc<dyn ExecutionPlan>, rows: usize, context: Arc<TaskContext>) -> Result<Self> {
+    pub async fn among(
+        keys: Arc<dyn ExecutionPlan>,
+        rows: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<Self> {
         let memory = task_share(&context) * context.session_config().target_partitions();
-        let words = (rows / KEYS_PER_WORD).min(memory / 16).next_multiple_of(256).max(256);
+        let words = (rows / KEYS_PER_WORD)
+            .min(memory / 16)
+            .next_multiple_of(256)
+            .max(256);
         // For each word, the keys that were seen and those that were seen again.
         let filters = Arc::new(Mutex::new(vec![[0_u64; 2]; words]));
         let mut readers = JoinSet::new();
@@ -59,7 +71,10 @@ impl RepeatedKeys {
             joined(ended)??;
         }
         let filters = filters.lock().unwrap_or_else(PoisonError::into_inner);
-        let set_bits: usize = filters.iter().map(|[_, again]| again.count_ones() as usize).sum();
+        let set_bits: usize = filters
+            .iter()
+            .map(|[_, again]| again.count_ones() as usize)
+            .sum();
         // As small as it can be with no more than an eighth of its bits set.
         let fold = 1 << (words * 8 / set_bits.max(1)).clamp(1, 256).ilog2();
         let union = |words: &[[u64; 2]]| words.iter().fold(0, |all, [_, again]| all | again);

@@ -13,7 +13,6 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use datafusion::physical_plan::repartition::RepartitionExec;
-use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, Distribution, ExecutionPlan, Partitioning, PlanProperties,
@@ -23,7 +22,11 @@ use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use super::Plan;
 use crate::error::{Result, joined};
-use crate::plans::buckets::{Batches, Bucket, BucketedExec, Work, bytes_in, compact, given, unlimited};
+use crate::memory::must_spill;
+use crate::plans::buckets::{
+    Batches, Bucket, BucketedExec, Work, bytes_in, compact, given, unlimited,
+};
+use crate::plans::sort::sorted;
 
 /// What the hash table takes for each row.
 const TABLE_BYTES_PER_ROW: usize = 32;
@@ -61,9 +64,16 @@ impl Work for JoinBuckets {
     }
 
     fn run(&self, buckets: Vec<Bucket>, context: &Arc<TaskContext>) -> Result<Batches> {
-        let sides = buckets.into_iter().map(Bucket::into_plan).collect::<Result<_>>()?;
+        let sides = buckets
+            .into_iter()
+            .map(Bucket::into_plan)
+            .collect::<Result<_>>()?;
         let join = self.0.builder().reset_state().with_new_children(sides)?;
-        unlimited(join.with_partition_mode(PartitionMode::CollectLeft).build_exec()?, context)
+        unlimited(
+            join.with_partition_mode(PartitionMode::CollectLeft)
+                .build_exec()?,
+            context,
+        )
     }
 }
 
@@ -82,14 +92,18 @@ impl SpillingJoinExec {
 }
 
 /// Reads `rows` while they fit. Returns them all again, and whether they did.
-async fn hold(mut rows: SendableRecordBatchStream, memory: MemoryReservation) -> Result<(Batches, bool)> {
+async fn hold(
+    mut rows: SendableRecordBatchStream,
+    memory: MemoryReservation,
+) -> Result<(Batches, bool)> {
     let (mut held, mut count, mut fits) = (Vec::new(), 0, true);
     while fits && let Some(batch) = rows.try_next().await? {
         let batch = compact(batch)?;
         // The join copies its build side into one batch.
         let bytes = 2 * bytes_in(&batch) + TABLE_BYTES_PER_ROW * batch.num_rows();
+        memory.grow(bytes);
         count += batch.num_rows();
-        fits = memory.try_grow(bytes).is_ok() && count <= MOST_BUILD_ROWS;
+        fits = !must_spill(&memory) && count <= MOST_BUILD_ROWS;
         held.push(batch);
     }
     // Whoever takes the rows counts them from then on.
@@ -120,7 +134,10 @@ async fn choose(join: Arc<HashJoinExec>, context: Arc<TaskContext>) -> Result<Pl
     }
     let build = given(build.schema(), partitions)?;
     if all_fit {
-        return Ok(join.builder().with_new_children(vec![build, probe])?.build_exec()?);
+        return Ok(join
+            .builder()
+            .with_new_children(vec![build, probe])?
+            .build_exec()?);
     }
 
     let (build_keys, probe_keys) = join.on().iter().cloned().unzip();
@@ -133,12 +150,18 @@ async fn choose(join: Arc<HashJoinExec>, context: Arc<TaskContext>) -> Result<Pl
     );
     // The nodes above were planned with the join's own partitioning and order.
     if let Partitioning::Hash(keys, _) = &promised.partitioning
-        && keys.iter().all(|key| key.data_type(&plan.schema()).is_ok_and(|kind| !kind.is_null()))
+        && keys.iter().all(|key| {
+            key.data_type(&plan.schema())
+                .is_ok_and(|kind| !kind.is_null())
+        })
     {
-        plan = Arc::new(RepartitionExec::try_new(plan, promised.partitioning.clone())?);
+        plan = Arc::new(RepartitionExec::try_new(
+            plan,
+            promised.partitioning.clone(),
+        )?);
     }
     if let Some(order) = promised.output_ordering() {
-        plan = Arc::new(SortExec::new(order.clone(), plan).with_preserve_partitioning(true));
+        plan = sorted(plan, order.clone())?;
     }
     Ok(plan)
 }
@@ -188,10 +211,16 @@ impl ExecutionPlan for SpillingJoinExec {
         let start = || choose(self.join.clone(), context.clone()).boxed().shared();
         let chosen = self.chosen.get_or_init(start).clone();
         let rows = async move { chosen.await?.execute(partition, context) };
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows.try_flatten_stream())))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            rows.try_flatten_stream(),
+        )))
     }
 
-    fn partition_statistics(&self, partition: Option<usize>) -> datafusion::error::Result<Arc<Statistics>> {
+    fn partition_statistics(
+        &self,
+        partition: Option<usize>,
+    ) -> datafusion::error::Result<Arc<Statistics>> {
         self.join.partition_statistics(partition)
     }
 }

@@ -243,8 +243,7 @@ impl Events<'_> {
     /// One event for each sequence, in order. Of repeats, the stored one is kept.
     fn distinct_events(&self, group: Range<usize>, events: &mut Vec<usize>) -> Result<()> {
         events.clear();
-        if is_null(&self.lacks_keys, group.start)
-        {
+        if is_null(&self.lacks_keys, group.start) {
             return self.refuse(
                 group.start,
                 "an event's key is NULL",
@@ -295,10 +294,17 @@ impl Events<'_> {
     }
 
     /// The table's rows for these events. In SCD 1 that is one at most.
-    fn versions(&self, mut events: impl DoubleEndedIterator<Item = usize>, versions: &mut Vec<Version>) {
+    fn versions(
+        &self,
+        mut events: impl DoubleEndedIterator<Item = usize>,
+        versions: &mut Vec<Version>,
+    ) {
         versions.clear();
         let (newest, mut open) = (events.next_back(), None::<Version>);
-        for event in events.take_while(|_| self.rule.keeps_values()).chain(newest) {
+        for event in events
+            .take_while(|_| self.rule.keeps_values())
+            .chain(newest)
+        {
             let next = (!self.is_delete.value(event)).then(|| {
                 let source = |(place, column): (usize, &usize)| match &open {
                     Some(before) if self.rows.column(*column).is_null(event) => {

@@ -10,12 +10,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::SchemaRef;
 pub(crate) use cancel::Cancel;
 pub(crate) use cdc::{ApplyEvents, Origin, column};
 use datafusion::common::{DFSchema, DFSchemaRef};
-use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore};
-use arrow::datatypes::SchemaRef;
 use datafusion::execution::{SessionState, TaskContext};
+use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::ExecutionPlan;
 pub(crate) use newest::Newest;
@@ -75,12 +75,21 @@ pub(super) struct PerKey {
 }
 
 impl PerKey {
-    pub fn to_exec(&self, input: Arc<dyn ExecutionPlan>, session: &SessionState) -> Arc<dyn ExecutionPlan> {
+    pub fn to_exec(
+        &self,
+        input: Arc<dyn ExecutionPlan>,
+        session: &SessionState,
+    ) -> Arc<dyn ExecutionPlan> {
         let (schema, output) = (input.schema(), self.schema.inner().clone());
         let key = |index: &usize| Arc::new(Column::new(schema.field(*index).name(), *index)) as _;
         let input = (input, self.grouping.keys.iter().map(key).collect());
         let work = Arc::new(ApplyRule(self.grouping.clone(), output.clone()));
-        BucketedExec::plan(work, vec![input], output, session.config().target_partitions())
+        BucketedExec::plan(
+            work,
+            vec![input],
+            output,
+            session.config().target_partitions(),
+        )
     }
 }
 

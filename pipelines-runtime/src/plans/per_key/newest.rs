@@ -20,7 +20,9 @@ pub(crate) struct Newest {
 
 /// Where a sequence, or a part of a compound one, is NULL.
 pub(super) fn missing_values(sequence: &ArrayRef) -> Option<NullBuffer> {
-    let parts = sequence.as_struct_opt().map_or(&[][..], |parts| parts.columns());
+    let parts = sequence
+        .as_struct_opt()
+        .map_or(&[][..], |parts| parts.columns());
     parts.iter().fold(sequence.nulls().cloned(), |all, part| {
         NullBuffer::union(all.as_ref(), missing_values(part).as_ref())
     })
@@ -59,12 +61,13 @@ impl Newest {
         };
         let lacks_sequence = sequence.and_then(missing_values);
         let unmatchable = (keys().filter(|((_, null_matches), _)| !null_matches))
-            .fold(None, |all, (_, column)| NullBuffer::union(all.as_ref(), column.nulls()));
+            .fold(None, |all, (_, column)| {
+                NullBuffer::union(all.as_ref(), column.nulls())
+            });
         let mut kept = Vec::with_capacity(groups.len());
         for group in groups {
             let newest = group.end - 1;
-            if let Some(row) = group.clone().find(|row| is_null(&lacks_sequence, *row))
-            {
+            if let Some(row) = group.clone().find(|row| is_null(&lacks_sequence, *row)) {
                 return refuse(
                     row,
                     "a source row's sequence is NULL",

@@ -5,7 +5,9 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, ArrowNativeTypeOp, AsArray, Int64Array, PrimitiveArray, UInt32Array};
+use arrow::array::{
+    Array, ArrayRef, ArrowNativeTypeOp, AsArray, Int64Array, PrimitiveArray, UInt32Array,
+};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::take;
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Decimal128Type, Float64Type, Int64Type};
@@ -21,11 +23,19 @@ pub(super) fn counts(values: &ArrayRef, frames: &[Range<usize>]) -> Int64Array {
     for is_valid in nulls.iter() {
         before.push(before[before.len() - 1] + i64::from(is_valid));
     }
-    Int64Array::from_iter_values(frames.iter().map(|frame| before[frame.end] - before[frame.start]))
+    Int64Array::from_iter_values(
+        frames
+            .iter()
+            .map(|frame| before[frame.end] - before[frame.start]),
+    )
 }
 
 /// `None` if a sum overflows, or is of a type that is not known here.
-pub(super) fn sums(values: &ArrayRef, frames: &[Range<usize>], returns: &DataType) -> Option<ArrayRef> {
+pub(super) fn sums(
+    values: &ArrayRef,
+    frames: &[Range<usize>],
+    returns: &DataType,
+) -> Option<ArrayRef> {
     Some(match returns {
         DataType::Int64 => Arc::new(sums_of::<Int64Type>(values, frames)?),
         DataType::Float64 => {
@@ -42,38 +52,67 @@ pub(super) fn sums(values: &ArrayRef, frames: &[Range<usize>], returns: &DataTyp
     })
 }
 
-fn sums_of<T: ArrowPrimitiveType>(column: &ArrayRef, frames: &[Range<usize>]) -> Option<PrimitiveArray<T>> {
+fn sums_of<T: ArrowPrimitiveType>(
+    column: &ArrayRef,
+    frames: &[Range<usize>],
+) -> Option<PrimitiveArray<T>> {
     let values = column.as_primitive_opt::<T>()?;
-    let present = |rows: Range<usize>| rows.filter(|row| values.is_valid(*row)).map(|row| values.value(row));
+    let present = |rows: Range<usize>| {
+        rows.filter(|row| values.is_valid(*row))
+            .map(|row| values.value(row))
+    };
     let (mut sums, mut sum, mut summed) = (Vec::with_capacity(frames.len()), T::Native::ZERO, 0..0);
     for frame in frames {
         // Subtracting from a float would leave its rounding behind.
         if frame.start >= summed.end || frame.start > summed.start && T::DATA_TYPE.is_floating() {
             (sum, summed) = (T::Native::ZERO, frame.start..frame.start);
         }
-        sum = present(summed.start..frame.start).try_fold(sum, T::Native::sub_checked).ok()?;
-        sum = present(summed.end..frame.end).try_fold(sum, T::Native::add_checked).ok()?;
+        sum = present(summed.start..frame.start)
+            .try_fold(sum, T::Native::sub_checked)
+            .ok()?;
+        sum = present(summed.end..frame.end)
+            .try_fold(sum, T::Native::add_checked)
+            .ok()?;
         summed = frame.clone();
         sums.push(sum);
     }
     let counts = counts(column, frames);
     let has_values = BooleanBuffer::collect_bool(frames.len(), |row| counts.value(row) > 0);
-    Some(PrimitiveArray::new(sums.into(), Some(NullBuffer::new(has_values))))
+    Some(PrimitiveArray::new(
+        sums.into(),
+        Some(NullBuffer::new(has_values)),
+    ))
 }
 
 /// The value of each frame that is `best` when compared with any other.
-pub(super) fn extremes(values: &ArrayRef, frames: &[Range<usize>], best: Ordering) -> Result<ArrayRef> {
+pub(super) fn extremes(
+    values: &ArrayRef,
+    frames: &[Range<usize>],
+    best: Ordering,
+) -> Result<ArrayRef> {
     let (comparer, nulls) = (RowComparer::within([values])?, values.logical_nulls());
     // The rows that no later one beats, so the best is in front.
     let (mut unbeaten, mut next) = (VecDeque::new(), 0);
     let winner = |frame: &Range<usize>| {
-        for row in (next..frame.end).filter(|row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row))) {
-            while unbeaten.pop_back_if(|last| comparer.compare(*last, row) != best).is_some() {}
+        for row in
+            (next..frame.end).filter(|row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row)))
+        {
+            while unbeaten
+                .pop_back_if(|last| comparer.compare(*last, row) != best)
+                .is_some()
+            {}
             unbeaten.push_back(row);
         }
         next = frame.end;
-        while unbeaten.pop_front_if(|first| *first < frame.start).is_some() {}
+        while unbeaten
+            .pop_front_if(|first| *first < frame.start)
+            .is_some()
+        {}
         unbeaten.front().map(|row| *row as u32)
     };
-    Ok(take(values, &UInt32Array::from_iter(frames.iter().map(winner)), None)?)
+    Ok(take(
+        values,
+        &UInt32Array::from_iter(frames.iter().map(winner)),
+        None,
+    )?)
 }

@@ -9,18 +9,18 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
-use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlan, InputOrderMode};
 use futures::{StreamExt, TryStreamExt};
 
-use super::frames::Partitions;
+use super::frames::{Partitions, may_empty};
 use super::function::Function;
 use crate::error::Result;
 use crate::memory::task_share;
 use crate::plans::RowComparer;
 use crate::plans::arrange::{Arranged, ascending};
 use crate::plans::buckets::{Batches, Bucket, Work, one_batch};
+use crate::plans::sort::sorted;
 
 #[derive(Debug)]
 pub(super) struct EvaluateWindows {
@@ -34,7 +34,11 @@ impl EvaluateWindows {
     pub fn new(functions: Vec<Function>, input: &Schema) -> Result<Self> {
         let mut fields = input.fields().to_vec();
         for function in &functions {
-            fields.push(Field::clone(&*function.stock.field()?).with_nullable(true).into());
+            fields.push(
+                Field::clone(&*function.stock.field()?)
+                    .with_nullable(true)
+                    .into(),
+            );
         }
         Ok(Self {
             functions,
@@ -50,15 +54,22 @@ impl EvaluateWindows {
     /// The functions that can be worked out side by side, on rows in one order.
     fn steps(&self) -> impl Iterator<Item = &[Function]> {
         self.functions.chunk_by(|a, b| {
-            (a.stock.partition_by(), a.stock.order_by()) == (b.stock.partition_by(), b.stock.order_by())
+            (a.stock.partition_by(), a.stock.order_by())
+                == (b.stock.partition_by(), b.stock.order_by())
                 && !b.reads_from(self.input_columns)
         })
     }
 
     fn add_results(&self, rows: RecordBatch, step: &[Function]) -> Result<RecordBatch> {
         let window = &step[0].stock;
-        let ties = rows.columns().iter().filter(|_| step.iter().any(Function::minds_ties));
-        let order = window.order_by_columns(&rows)?.into_iter().chain(ties.map(ascending));
+        let ties = rows
+            .columns()
+            .iter()
+            .filter(|_| step.iter().any(Function::minds_ties));
+        let order = window
+            .order_by_columns(&rows)?
+            .into_iter()
+            .chain(ties.map(ascending));
         let keys = evaluate_expressions_to_arrays(window.partition_by(), &rows)?;
         let Arranged { rows, groups } = Arranged::new(&rows, &keys, &RowComparer::sorting(order)?)?;
 
@@ -78,18 +89,33 @@ fn streamed(rows: Arc<dyn ExecutionPlan>, step: &[Function]) -> Result<Arc<dyn E
     let sortable = |(_, field): &(usize, &Arc<Field>)| {
         RowConverter::supports_fields(&[SortField::new(field.data_type().clone())])
     };
-    let ties = (schema.fields().iter().enumerate().filter(sortable))
-        .map(|(index, field)| PhysicalSortExpr::new_default(Arc::new(Column::new(field.name(), index))));
-    let keys = window.partition_by().iter().cloned().map(PhysicalSortExpr::new_default);
+    let ties = (schema.fields().iter().enumerate().filter(sortable)).map(|(index, field)| {
+        PhysicalSortExpr::new_default(Arc::new(Column::new(field.name(), index)))
+    });
+    let keys = window
+        .partition_by()
+        .iter()
+        .cloned()
+        .map(PhysicalSortExpr::new_default);
     let sorted = match LexOrdering::new(keys.chain(window.order_by().to_vec()).chain(ties)) {
-        Some(order) => Arc::new(SortExec::new(order, rows)),
+        Some(order) => sorted(rows, order)?,
         None => rows,
     };
     let functions: Vec<_> = step.iter().map(|function| function.stock.clone()).collect();
-    Ok(match functions.iter().all(|function| function.uses_bounded_memory()) {
-        true => Arc::new(BoundedWindowAggExec::try_new(functions, sorted, InputOrderMode::Sorted, true)?),
-        false => Arc::new(WindowAggExec::try_new(functions, sorted, true)?),
-    })
+    Ok(
+        match functions
+            .iter()
+            .all(|function| function.uses_bounded_memory())
+        {
+            true => Arc::new(BoundedWindowAggExec::try_new(
+                functions,
+                sorted,
+                InputOrderMode::Sorted,
+                true,
+            )?),
+            false => Arc::new(WindowAggExec::try_new(functions, sorted, true)?),
+        },
+    )
 }
 
 impl Work for EvaluateWindows {
@@ -102,13 +128,21 @@ impl Work for EvaluateWindows {
         if bucket.rows == 0 {
             return Ok(one_batch(RecordBatch::new_empty(output)));
         }
-        if bucket.bytes <= task_share(context) {
+        let can_stream =
+            !(self.functions.iter()).any(|function| may_empty(function.stock.get_window_frame()));
+        if bucket.bytes <= task_share(context) || !can_stream {
             let add = |rows, step| self.add_results(rows, step);
-            return self.steps().try_fold(bucket.into_batch()?, add).map(one_batch);
+            return self
+                .steps()
+                .try_fold(bucket.into_batch()?, add)
+                .map(one_batch);
         }
         let plan = self.steps().try_fold(bucket.into_plan()?, streamed)?;
-        let as_output = move |batch: RecordBatch| RecordBatch::try_new(output.clone(), batch.into_parts().1);
+        let as_output =
+            move |batch: RecordBatch| RecordBatch::try_new(output.clone(), batch.into_parts().1);
         let rows = plan.execute(0, context.clone())?.err_into();
-        Ok(rows.map(move |batch: Result<_>| Ok(as_output(batch?)?)).boxed())
+        Ok(rows
+            .map(move |batch: Result<_>| Ok(as_output(batch?)?))
+            .boxed())
     }
 }

@@ -5,8 +5,8 @@ use std::cmp::Ordering;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array, UInt64Array};
-use arrow::compute::{concat, not, nullif, prep_null_mask_filter, take};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array, UInt64Array};
+use arrow::compute::{concat, filter, not, nullif, prep_null_mask_filter, take};
 use arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::execution::context::ExecutionProps;
@@ -14,13 +14,15 @@ use datafusion::functions_aggregate::{count, min_max};
 use datafusion::functions_window::{lead_lag, nth_value, rank, row_number};
 use datafusion::logical_expr::expr::{NullTreatment, WindowFunction};
 use datafusion::logical_expr::{Expr, WindowFrameUnits, WindowFunctionDefinition};
+use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr::window::SlidingAggregateWindowExpr;
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use datafusion::physical_plan::WindowExpr;
 use datafusion::physical_planner::create_window_expr_with_name;
 use itertools::Itertools;
 
-use super::frames::Partitions;
+use super::frames::{Partitions, may_empty};
 use super::{aggregates, call_in};
 use crate::error::Result;
 
@@ -41,11 +43,17 @@ enum Kind {
 impl Kind {
     fn of(call: &WindowFunction, returns: &DataType) -> Option<Self> {
         let params = &call.params;
-        if params.distinct || params.null_treatment == Some(NullTreatment::IgnoreNulls) || returns.is_null() {
+        if params.distinct
+            || params.null_treatment == Some(NullTreatment::IgnoreNulls)
+            || returns.is_null()
+        {
             return None;
         }
         let offset = match &params.args[..] {
-            [_, Expr::Literal(ScalarValue::Int64(Some(rows @ 0..=0xffff_ffff)), _)] => Some(*rows),
+            [
+                _,
+                Expr::Literal(ScalarValue::Int64(Some(rows @ 0..=0xffff_ffff)), _),
+            ] => Some(*rows),
             _ => None,
         };
         match &call.fun {
@@ -90,7 +98,8 @@ impl Function {
         let filter = call.and_then(|call| call.params.filter.as_ref());
         Ok(Self {
             kind: call.and_then(|call| Kind::of(call, &returns)),
-            filter: (filter.map(|filter| create_physical_expr(filter, schema, properties))).transpose()?,
+            filter: (filter.map(|filter| create_physical_expr(filter, schema, properties)))
+                .transpose()?,
             stock,
             returns,
         })
@@ -98,8 +107,14 @@ impl Function {
 
     /// Whether it reads a column at `place` or after it.
     pub fn reads_from(&self, place: usize) -> bool {
-        let values = self.stock.expressions().into_iter().chain(self.filter.clone());
-        values.flat_map(|value| collect_columns(&value)).any(|column| column.index() >= place)
+        let values = self
+            .stock
+            .expressions()
+            .into_iter()
+            .chain(self.filter.clone());
+        values
+            .flat_map(|value| collect_columns(&value))
+            .any(|column| column.index() >= place)
     }
 
     /// Whether its result may depend on the order of rows that tie.
@@ -109,7 +124,9 @@ impl Function {
             && !(frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded());
         match self.kind {
             Some(Kind::Rank | Kind::DenseRank) => false,
-            Some(Kind::Count | Kind::Sum | Kind::Extreme(_)) => parts_ties || self.returns.is_floating(),
+            Some(Kind::Count | Kind::Sum | Kind::Extreme(_)) => {
+                parts_ties || self.returns.is_floating()
+            }
             _ => true,
         }
     }
@@ -121,27 +138,75 @@ impl Function {
         {
             return Ok(results);
         }
-        let evaluate = |partition: &Range<usize>| self.stock.evaluate(&rows.slice(partition.start, partition.len()));
+        if let Some(sliding) = self
+            .stock
+            .as_any()
+            .downcast_ref::<SlidingAggregateWindowExpr>()
+            && may_empty(self.stock.get_window_frame())
+        {
+            return self.frame_by_frame(sliding.get_aggregate_expr(), rows, partitions);
+        }
+        let evaluate = |partition: &Range<usize>| {
+            self.stock
+                .evaluate(&rows.slice(partition.start, partition.len()))
+        };
         let results: Vec<_> = partitions.ranges.iter().map(evaluate).try_collect()?;
         Ok(concat(&results.iter().map(AsRef::as_ref).collect_vec())?)
+    }
+
+    fn frame_by_frame(
+        &self,
+        aggregate: &AggregateFunctionExpr,
+        rows: &RecordBatch,
+        partitions: &Partitions,
+    ) -> Result<ArrayRef> {
+        let (arguments, passes) = (self.stock.evaluate_args(rows)?, self.passes(rows)?);
+        let result = |frame: Range<usize>| {
+            let within =
+                |argument: &ArrayRef| match (argument.slice(frame.start, frame.len()), &passes) {
+                    (values, Some(passes)) => {
+                        filter(&values, &passes.slice(frame.start, frame.len()))
+                    }
+                    (values, None) => Ok(values),
+                };
+            let mut accumulator = aggregate.create_accumulator()?;
+            accumulator
+                .update_batch(&arguments.iter().map(within).try_collect::<_, Vec<_>, _>()?)?;
+            accumulator.evaluate()
+        };
+        let frames = partitions.frames(self.stock.get_window_frame())?;
+        let results: Vec<_> = frames.into_iter().map(result).try_collect()?;
+        Ok(ScalarValue::iter_to_array(results)?)
+    }
+
+    /// Which rows its FILTER keeps, if it has one.
+    fn passes(&self, rows: &RecordBatch) -> Result<Option<BooleanArray>> {
+        let Some(filter) = &self.filter else {
+            return Ok(None);
+        };
+        let passes = filter.evaluate(rows)?.into_array(rows.num_rows())?;
+        Ok(Some(match passes.null_count() {
+            0 => passes.as_boolean().clone(),
+            _ => prep_null_mask_filter(passes.as_boolean()),
+        }))
     }
 
     /// The first argument, NULL where the filter leaves the row out.
     fn values(&self, rows: &RecordBatch) -> Result<ArrayRef> {
         let values = self.stock.evaluate_args(rows)?.remove(0);
-        let Some(filter) = &self.filter else {
-            return Ok(values);
-        };
-        let passes = filter.evaluate(rows)?.into_array(rows.num_rows())?;
-        let passes = match passes.null_count() {
-            0 => passes.as_boolean().clone(),
-            _ => prep_null_mask_filter(passes.as_boolean()),
-        };
-        Ok(nullif(&values, &not(&passes)?)?)
+        Ok(match self.passes(rows)? {
+            Some(passes) => nullif(&values, &not(&passes)?)?,
+            None => values,
+        })
     }
 
     /// `None` leaves it to DataFusion, which also words the error of a sum that overflows.
-    fn all_at_once(&self, kind: Kind, rows: &RecordBatch, partitions: &Partitions) -> Result<Option<ArrayRef>> {
+    fn all_at_once(
+        &self,
+        kind: Kind,
+        rows: &RecordBatch,
+        partitions: &Partitions,
+    ) -> Result<Option<ArrayRef>> {
         let frames = || partitions.frames(self.stock.get_window_frame());
         let pick = |places: &mut dyn Iterator<Item = Option<usize>>| {
             let places = UInt32Array::from_iter(places.map(|place| Some(place? as u32)));
@@ -149,14 +214,20 @@ impl Function {
         };
         Ok(Some(match kind {
             Kind::RowNumber => {
-                let numbers = partitions.rows().map(|(row, partition)| (row - partition.start + 1) as u64);
+                let numbers = partitions
+                    .rows()
+                    .map(|(row, partition)| (row - partition.start + 1) as u64);
                 Arc::new(UInt64Array::from(Vec::from_iter(numbers)))
             }
             Kind::Rank | Kind::DenseRank => {
                 let mut ranks = Vec::with_capacity(rows.num_rows());
                 for partition in &partitions.ranges {
                     for (place, peers) in partitions.peers(partition).enumerate() {
-                        let before = if kind == Kind::Rank { peers.start - partition.start } else { place };
+                        let before = if kind == Kind::Rank {
+                            peers.start - partition.start
+                        } else {
+                            place
+                        };
                         ranks.resize(peers.end, before as u64 + 1);
                     }
                 }
@@ -164,14 +235,21 @@ impl Function {
             }
             Kind::Shift(offset) => {
                 let places = partitions.rows().map(|(row, partition)| {
-                    (row.checked_add_signed(offset as isize)).filter(|place| partition.contains(place))
+                    (row.checked_add_signed(offset as isize))
+                        .filter(|place| partition.contains(place))
                 });
                 pick(&mut places.collect_vec().into_iter())?
             }
             Kind::First => pick(&mut frames()?.into_iter().map(|mut frame| frame.next()))?,
             Kind::Last => pick(&mut frames()?.into_iter().map(|mut frame| frame.next_back()))?,
             Kind::Count => Arc::new(aggregates::counts(&self.values(rows)?, &frames()?)),
-            Kind::Sum => return Ok(aggregates::sums(&self.values(rows)?, &frames()?, &self.returns)),
+            Kind::Sum => {
+                return Ok(aggregates::sums(
+                    &self.values(rows)?,
+                    &frames()?,
+                    &self.returns,
+                ));
+            }
             Kind::Extreme(best) => aggregates::extremes(&self.values(rows)?, &frames()?, best)?,
         }))
     }

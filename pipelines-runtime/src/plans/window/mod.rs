@@ -14,7 +14,9 @@ use std::sync::Arc;
 use datafusion::common::DFSchemaRef;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::expr::WindowFunction;
-use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore, Window};
+use datafusion::logical_expr::{
+    Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore, Window, lit,
+};
 use datafusion::physical_expr::create_physical_exprs;
 use datafusion::physical_plan::ExecutionPlan;
 use itertools::Itertools;
@@ -41,14 +43,16 @@ fn call_in(function: &Expr) -> Option<&WindowFunction> {
 }
 
 impl Windowed {
-    /// `None` if its functions have no key in common.
+    /// `None` if its functions have no key in common, and DataFusion can work them out.
     pub fn of(window: &Window) -> Option<Self> {
         let windowed = Self {
             input: LogicalPlan::clone(&window.input),
             functions: window.window_expr.clone(),
             schema: window.schema.clone(),
         };
-        (!windowed.keys().is_empty()).then_some(windowed)
+        let mut calls = window.window_expr.iter().filter_map(call_in);
+        let is_needed = calls.any(|call| frames::may_empty(&call.params.window_frame));
+        (is_needed || !windowed.keys().is_empty()).then_some(windowed)
     }
 
     pub fn within(plan: &LogicalPlan) -> Option<&Self> {
@@ -66,9 +70,16 @@ impl Windowed {
 
     /// What every function is partitioned by.
     pub fn keys(&self) -> Vec<Expr> {
-        let partition_by = |function| call_in(function).map_or(Vec::new(), |call| call.params.partition_by.clone());
-        let shared = |a: Vec<Expr>, b: Vec<Expr>| a.into_iter().filter(|key| b.contains(key)).collect();
-        self.functions.iter().map(partition_by).reduce(shared).unwrap_or_default()
+        let partition_by = |function| {
+            call_in(function).map_or(Vec::new(), |call| call.params.partition_by.clone())
+        };
+        let shared =
+            |a: Vec<Expr>, b: Vec<Expr>| a.into_iter().filter(|key| b.contains(key)).collect();
+        self.functions
+            .iter()
+            .map(partition_by)
+            .reduce(shared)
+            .unwrap_or_default()
     }
 
     /// Takes in the functions of its input if they have the same keys, so that rows are scattered once.
@@ -83,15 +94,28 @@ impl Windowed {
         }
     }
 
-    pub(super) fn to_exec(&self, input: Arc<dyn ExecutionPlan>, session: &SessionState) -> Result<Arc<dyn ExecutionPlan>> {
+    pub(super) fn to_exec(
+        &self,
+        input: Arc<dyn ExecutionPlan>,
+        session: &SessionState,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
         let properties = session.execution_props();
         let functions = (self.functions.iter())
             .map(|function| Function::new(function, &self.schema, properties))
             .try_collect()?;
         let work = EvaluateWindows::new(functions, &input.schema())?;
-        let (keys, output) = (create_physical_exprs(&self.keys(), &self.schema, properties)?, work.output());
+        let keys = Vec::from_iter(self.keys().into_iter().pad_using(1, |_| lit(0)));
+        let (keys, output) = (
+            create_physical_exprs(&keys, &self.schema, properties)?,
+            work.output(),
+        );
         let partitions = session.config().target_partitions();
-        Ok(BucketedExec::plan(Arc::new(work), vec![(input, keys)], output, partitions))
+        Ok(BucketedExec::plan(
+            Arc::new(work),
+            vec![(input, keys)],
+            output,
+            partitions,
+        ))
     }
 }
 
@@ -122,7 +146,11 @@ impl UserDefinedLogicalNodeCore for Windowed {
         write!(f, "Windowed: {}", self.functions.iter().join(", "))
     }
 
-    fn with_exprs_and_inputs(&self, functions: Vec<Expr>, mut inputs: Vec<LogicalPlan>) -> datafusion::error::Result<Self> {
+    fn with_exprs_and_inputs(
+        &self,
+        functions: Vec<Expr>,
+        mut inputs: Vec<LogicalPlan>,
+    ) -> datafusion::error::Result<Self> {
         Ok(Self {
             input: inputs.remove(0),
             functions,
