@@ -83,7 +83,8 @@ class Bench:
             if (source / "generate.sql").exists():
                 duck((source / "generate.sql").read_text().replace("$rows", str(rows)), folder=unfinished)
             else:
-                subprocess.run([sys.executable, source / "generate.py", unfinished, "--rows", str(rows)], check=True)
+                script = source / f"generate_{workload}.py"
+                subprocess.run([sys.executable, script, unfinished, "--rows", str(rows)], check=True)
             unfinished.rename(data)
         return data
 

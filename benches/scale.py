@@ -1,14 +1,22 @@
 """Ten times the rows, the datasets and the files."""
 
 import shutil
+import subprocess
+from pathlib import Path
 
 from measure import Bench, duck, median, timed
 
 
+def cached(folder: Path) -> Path:
+    """Reads its input into the page cache."""
+    subprocess.run(["cat", *folder.glob("landing/orders/*")], stdout=subprocess.DEVNULL, check=True)
+    return folder
+
+
 def more_rows(bench: Bench) -> None:
-    usual = bench.run(bench.workload("orders"), "--memory-limit", "2g")
-    folder = bench.workload("orders", "more-rows", bench.rows * 10)
-    large = bench.run(folder, "--memory-limit", "2g")
+    small, folder = bench.workload("orders"), bench.workload("orders", "more-rows", bench.rows * 10)
+    usual = median([bench.run_afresh(cached(small), "--memory-limit", "2g") for _ in range(bench.rounds)])
+    large = bench.run(cached(folder), "--memory-limit", "2g")
     print(f"orders under 2g: {usual}; ten times the rows {large}; {large.seconds / usual.seconds:.1f}x")
     newest = """SELECT arg_max_null(customer_id IS NOT NULL AND amount <> 'N/A', version) AS is_kept
         FROM 'warehouse/default/bronze_orders/data/*.parquet' GROUP BY order_id::BIGINT"""

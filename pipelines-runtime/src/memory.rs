@@ -27,6 +27,8 @@ const TASK_BYTES: usize = 128 << 20;
 pub(crate) struct Memory {
     limit: AtomicUsize,
     reserved: AtomicUsize,
+    /// The part of that which cannot spill.
+    pinned: AtomicUsize,
     spillers: AtomicUsize,
 }
 
@@ -48,6 +50,7 @@ impl Memory {
         Arc::new(Self {
             limit: (installed as usize / 4 * 3).into(),
             reserved: 0.into(),
+            pinned: 0.into(),
             spillers: 0.into(),
         })
     }
@@ -56,9 +59,9 @@ impl Memory {
         self.limit.store(bytes, Relaxed);
     }
 
-    /// The other half is for readers, writers, the buckets being worked on, and the allocator's slack.
+    /// The rest is for readers, writers, the buckets being worked on, and the allocator's slack.
     pub fn for_operators(&self) -> usize {
-        self.limit.load(Relaxed) / 2
+        self.limit.load(Relaxed) / 5 * 3
     }
 
     /// How many plans fit side by side.
@@ -78,6 +81,20 @@ impl Memory {
 
 pub(crate) fn must_spill(held: &MemoryReservation) -> bool {
     held.try_grow(0).is_err()
+}
+
+/// Whether `held`, which cannot spill, fits once all that can has done so.
+pub(crate) fn may_keep(held: &MemoryReservation, context: &TaskContext) -> bool {
+    let fits = |memory: &Memory| memory.pinned.load(Relaxed) <= memory.for_operators();
+    held.size() <= MIN_SHARE || context.memory_pool().downcast_ref().is_none_or(fits)
+}
+
+fn pinned_part(reservation: &MemoryReservation, bytes: usize) -> usize {
+    if reservation.consumer().can_spill() {
+        0
+    } else {
+        bytes
+    }
 }
 
 /// What one task may hold at a time without reserving it.
@@ -110,11 +127,15 @@ impl MemoryPool for Memory {
             .fetch_sub(consumer.can_spill().into(), Relaxed);
     }
 
-    fn grow(&self, _: &MemoryReservation, bytes: usize) {
+    fn grow(&self, reservation: &MemoryReservation, bytes: usize) {
+        self.pinned
+            .fetch_add(pinned_part(reservation, bytes), Relaxed);
         self.reserved.fetch_add(bytes, Relaxed);
     }
 
-    fn shrink(&self, _: &MemoryReservation, bytes: usize) {
+    fn shrink(&self, reservation: &MemoryReservation, bytes: usize) {
+        self.pinned
+            .fetch_sub(pinned_part(reservation, bytes), Relaxed);
         self.reserved.fetch_sub(bytes, Relaxed);
     }
 

@@ -70,6 +70,29 @@ fn each_of_many_partitions_gets_one_file_however_its_rows_are_mixed() {
 }
 
 #[test]
+fn a_change_that_reaches_more_rows_than_fit_has_the_view_recomputed() {
+    let project = project(&[
+        WIDE,
+        crate::EVENTS,
+        "CREATE MATERIALIZED VIEW t AS SELECT wide.*, n FROM wide JOIN events ON k % 2 = events.id",
+    ]);
+    project.arrive(
+        "others",
+        &(2..30)
+            .map(|id| format!("{id},0"))
+            .collect::<Vec<_>>()
+            .join(" "),
+    );
+    project.run(&[]);
+    project.arrive("even", "0,1");
+    assert_eq!(project.run(&[])["t"]["refresh"], "incremental");
+    project.arrive("odd", "1,2");
+    let reason = &project.run(&LEAST)["t"]["reason"];
+    assert_eq!(reason, "the change reaches more rows than fit in memory");
+    assert_eq!(project.rows("SELECT sum(n) FROM t"), ["90000"]);
+}
+
+#[test]
 fn a_limit_must_be_a_size() {
     let project = project(&[WIDE]);
     project.refuses(2, &["run", "--memory-limit", "lots"], &["such as 2g"]);

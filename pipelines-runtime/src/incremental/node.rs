@@ -31,7 +31,7 @@ pub(super) enum Rule {
     Join,
     /// Each key's output follows from that key's rows alone, and always in the same way.
     PerKey(Vec<Expr>),
-    Aggregate(Stage, aggregate::Merging),
+    Aggregate(Box<Stage>, aggregate::Merging),
 }
 
 impl Node {

@@ -75,18 +75,19 @@ impl ScalarUDFImpl for Detach {
 #[derive(Debug)]
 pub(super) struct DetachSortedRows;
 
+fn with_last_sort_detached(plan: Plan) -> Result<Plan> {
+    match plan.downcast_ref::<SortExec>() {
+        Some(sort) if sort.fetch().is_none() => sorted(sort.input().clone(), sort.expr().clone()),
+        None if plan.is::<SortPreservingMergeExec>() || plan.is::<ProjectionExec>() => plan
+            .map_children(|input| with_last_sort_detached(input).map(Transformed::yes))
+            .data(),
+        _ => Ok(plan),
+    }
+}
+
 impl PhysicalOptimizerRule for DetachSortedRows {
-    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        match plan.downcast_ref::<SortExec>() {
-            Some(sort) if sort.fetch().is_none() => {
-                sorted(sort.input().clone(), sort.expr().clone())
-            }
-            None if plan.is::<SortPreservingMergeExec>() || plan.is::<ProjectionExec>() => {
-                let below = |input| self.optimize(input, config).map(Transformed::yes);
-                plan.map_children(below).data()
-            }
-            _ => Ok(plan),
-        }
+    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+        with_last_sort_detached(plan)
     }
 
     fn name(&self) -> &str {

@@ -1,5 +1,8 @@
 //! Runs one flow: decides whether there is anything to do, and adds it to the table's transaction.
 
+use datafusion::logical_expr::LogicalPlan;
+use futures::FutureExt;
+use futures::future::try_join;
 use itertools::Itertools;
 use pipelines_core::{DatasetName, FlowMode, Refresh};
 use pipelines_lakehouse::LiveFile;
@@ -220,6 +223,12 @@ impl<'a> FlowRun<'a> {
             }
         }
         self.check_not_read_before().await?;
+        let hashing = self.binding.new_records().map(Ok);
+        // The scan's account of a file that cannot be read is the better one.
+        try_join(self.take_in(rows), hashing).await?.1.map(drop)
+    }
+
+    async fn take_in(&mut self, rows: LogicalPlan) -> Result<()> {
         for check in &self.planned.view_checks {
             let rows = for_judging(self.binding.bind(&check.plan).await?, &check.rules)?;
             let earlier_files = self.quarantined.len();
@@ -247,7 +256,7 @@ impl<'a> FlowRun<'a> {
 
     async fn record_progress(&mut self) -> Result<()> {
         let mut progress = std::mem::take(&mut self.binding.progress);
-        for (root, records) in std::mem::take(&mut self.binding.records)
+        for (root, records) in (self.binding.new_records().await?)
             .into_iter()
             .filter(|(_, records)| !records.is_empty())
         {

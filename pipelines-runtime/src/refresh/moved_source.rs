@@ -100,8 +100,8 @@ impl FlowRun<'_> {
         root: &str,
         new: &[&Origin<'_>],
     ) -> Result<()> {
-        let mut arriving = HashMap::new();
-        for (folder, records) in &self.binding.records {
+        let (mut arriving, records) = (HashMap::new(), self.binding.new_records().await?);
+        for (folder, records) in &records {
             let is_new = new.contains(&&Origin::Folder(folder));
             for (path, record) in records {
                 let file_name = Path::new(path).file_name().filter(|_| !is_new);

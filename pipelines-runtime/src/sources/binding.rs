@@ -7,10 +7,12 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::tree_node::Transformed;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{LogicalPlan, TableScan, TableSource};
+use futures::TryFutureExt;
+use futures::future::try_join_all;
 use pipelines_core::{DatasetName, Diagnostic};
 use pipelines_lakehouse::ScanOptions;
 
-use super::files::{Memory, encode_columns};
+use super::files::{Hashing, Memory, encode_columns};
 use super::{FileInput, Input, Source, TableInput, table_stream, visit};
 use crate::Project;
 use crate::error::{Fault, Result};
@@ -39,7 +41,7 @@ pub(crate) struct Binding<'a> {
     /// The flow's progress once its rows are committed, but for `records`.
     pub progress: FlowProgress,
     /// For the ledger of each source.
-    pub records: BTreeMap<String, Records>,
+    pub records: BTreeMap<String, Vec<Hashing>>,
     pub new_files: usize,
     /// The tables in which streams found new rows.
     pub grown_tables: Vec<DatasetName>,
@@ -84,6 +86,18 @@ impl<'a> Binding<'a> {
     /// not be hashed again, and commits that were passed over need not be kept.
     pub fn is_worth_recording(&self) -> bool {
         self.has_skipped_commits || self.records.values().any(|records| !records.is_empty())
+    }
+
+    /// What the ledger of each source gains. New files are hashed once this is awaited.
+    pub fn new_records(&self) -> impl Future<Output = Result<BTreeMap<String, Records>>> + use<> {
+        let of_source = |(root, parts): (String, Vec<Hashing>)| async move {
+            let parts = try_join_all(parts).await?;
+            Ok((
+                root,
+                parts.iter().flat_map(|part| Records::clone(part)).collect(),
+            ))
+        };
+        try_join_all(self.records.clone().into_iter().map(of_source)).map_ok(BTreeMap::from_iter)
     }
 
     /// Whether an input of a batch query has the rows that it had when the flow last ran.

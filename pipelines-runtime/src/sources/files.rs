@@ -7,7 +7,8 @@ use arrow::datatypes::{Schema, SchemaRef};
 use arrow::ipc::convert::try_schema_from_flatbuffer_bytes;
 use arrow::ipc::writer::{DictionaryTracker, IpcDataGenerator};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use futures::future::try_join_all;
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared, try_join_all};
 use pipelines_core::Diagnostic;
 use pipelines_files::{FileSource, Listing, SourceFile, content_hash};
 use pipelines_lakehouse::Table;
@@ -65,12 +66,16 @@ impl Memory<'_> {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub(crate) struct Arrivals {
     pub files: Vec<SourceFile>,
-    /// Of `files`, and of files that were only touched, so that they are not hashed again.
-    pub records: Records,
+    /// Of `files`, and of files that were only touched, so that they are not hashed again. `None` if
+    /// there are neither.
+    pub records: Option<Hashing>,
 }
+
+/// Begins when it is first awaited, so that it can go on beside the scan of the same files.
+pub(crate) type Hashing = Shared<BoxFuture<'static, Result<Arc<Records>>>>;
 
 impl FileInput {
     pub fn new(
@@ -147,23 +152,24 @@ impl FileInput {
                 .get(&file.path)
                 .is_some_and(|record| record.stamp == file.stamp)
         };
-        let touched: Vec<_> = listing
-            .files
-            .iter()
+        let (touched, new): (Vec<_>, Vec<_>) = (listing.files.iter())
             .filter(|file| !is_untouched(file))
             .cloned()
-            .collect();
-        let records = hash_files(&listing.root, &touched).await?;
-        let mut files = Vec::new();
+            .partition(|file| known.contains_key(&file.path));
+        let (mut records, mut files) = (hash_files(&listing.root, &touched).await?, new.clone());
         for file in touched {
-            match known.get(&file.path) {
-                Some(record) if record.hash == records[&file.path].hash => {}
-                Some(_) if !self.source.allows_overwrites() => {
-                    return Err(changed_file(&Path::new(&key).join(file.path)));
-                }
-                _ => files.push(file),
+            match known[&file.path].hash == records[&file.path].hash {
+                true => {}
+                false if self.source.allows_overwrites() => files.push(file),
+                false => return Err(changed_file(&Path::new(&key).join(file.path))),
             }
         }
+        let (root, has_any) = (listing.root.clone(), !records.is_empty() || !new.is_empty());
+        let all = async move {
+            records.append(&mut hash_files(&root, &new).await?);
+            Ok(Arc::new(records))
+        };
+        let records = has_any.then(|| all.boxed().shared());
         Ok(Arrivals { files, records })
     }
 

@@ -28,11 +28,11 @@ pub(super) fn width_of(value: u64) -> usize {
 fn pack_as<const WIDTH: usize>(values: &[u64; BLOCK], out: &mut Vec<u8>) {
     let mut words = [0_u64; WIDTH];
     let mut eight = |first: usize| {
-        for place in first..first + 8 {
+        for (place, value) in (first..).zip(&values[first..first + 8]) {
             let (word, shift) = (place * WIDTH / 64, place * WIDTH % 64);
-            words[word] |= values[place] << shift;
+            words[word] |= value << shift;
             if shift + WIDTH > 64 {
-                words[word + 1] |= values[place] >> (64 - shift);
+                words[word + 1] |= value >> (64 - shift);
             }
         }
     };

@@ -50,7 +50,7 @@ pub fn rule(operator: &Aggregate, stage_name: String) -> Compiled<Rule> {
     else {
         return Ok(
             Stage::new(stage_name, LogicalPlan::Aggregate(operator.clone()))
-                .map(|stage| Rule::Aggregate(stage, Merging(None))),
+                .map(|stage| Rule::Aggregate(stage.into(), Merging(None))),
         );
     };
     let mut aggregates = operator.aggr_expr.clone();
@@ -81,7 +81,7 @@ pub fn rule(operator: &Aggregate, stage_name: String) -> Compiled<Rule> {
         aggregates,
     )?);
     Ok(Stage::new(stage_name, plan)
-        .map(|stage| Rule::Aggregate(stage, Merging(Some(Merges { each, rows })))))
+        .map(|stage| Rule::Aggregate(stage.into(), Merging(Some(Merges { each, rows })))))
 }
 
 pub(super) async fn delta(

@@ -12,7 +12,7 @@ use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 
 use super::bucket::Piece;
 use super::spill::SpillFile;
-use super::{Bucket, Keys, Work, compact};
+use super::{Bucket, Keys, Work, bytes_in, compact};
 use crate::error::Result;
 use crate::memory::must_spill;
 use crate::plans::arrange::group_by_number;
@@ -127,9 +127,8 @@ impl Scatterer {
         for (held, spilled) in self.held.iter_mut().zip(&mut self.spilled) {
             for batch in held.take().into_batches() {
                 let batch = batch?;
-                let (rows, piece) = (batch.num_rows(), file.write(batch)?);
-                let bytes = piece.length;
-                spilled.add(Piece::Spilled(piece), rows, bytes);
+                let (rows, bytes) = (batch.num_rows(), bytes_in(&batch));
+                spilled.add(Piece::Spilled(file.write(batch)?), rows, bytes);
             }
         }
         self.file = Some(file);

@@ -1,32 +1,31 @@
 //! Batches in a temporary file. The file has no name, so it is gone however the process ends.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::Seek;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::buffer::Buffer;
 use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
 use pipelines_core::Diagnostic;
 
-use super::detached;
+use super::{compact, detached};
 use crate::error::{Fault, Result};
 
 pub(super) struct SpillFile {
     file: Arc<File>,
     length: u64,
-    encoded: Vec<u8>,
 }
 
 pub(super) struct Spilled {
     file: Arc<File>,
     offset: u64,
-    pub length: usize,
+    length: usize,
 }
 
-fn unusable(error: io::Error) -> Fault {
+fn unusable(error: impl std::fmt::Display) -> Fault {
     let folder = std::env::temp_dir();
     let message = format!("cannot spill rows to {}: {error}", folder.display());
     Fault::data(
@@ -39,33 +38,26 @@ impl SpillFile {
         Ok(Self {
             file: tempfile::tempfile().map_err(unusable)?.into(),
             length: 0,
-            encoded: Vec::new(),
         })
     }
 
     pub fn write(&mut self, batch: RecordBatch) -> Result<Spilled> {
-        let schema = batch.schema();
         // Writing trims a slice's own buffers, but not its text or what is nested in it.
-        let columns =
-            batch
-                .columns()
-                .iter()
-                .map(|column| match column.data_type().is_primitive() {
-                    true => Ok(column.clone()),
-                    false => detached(column),
-                });
-        let batch = RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?;
-        self.encoded.clear();
-        let mut writer = StreamWriter::try_new(&mut self.encoded, &schema)?;
-        writer.write(&batch)?;
-        writer.finish()?;
-        self.file.write_all(&self.encoded).map_err(unusable)?;
-        let (offset, length) = (self.length, self.encoded.len());
-        self.length += length as u64;
+        let trimmed = |column: &ArrayRef| match column.data_type().is_nested() {
+            true => detached(column),
+            false => Ok(column.clone()),
+        };
+        let columns = batch.columns().iter().map(trimmed).collect::<Result<_>>()?;
+        let batch = compact(RecordBatch::try_new(batch.schema(), columns)?)?;
+        let written = StreamWriter::try_new_buffered(&*self.file, batch.schema_ref())
+            .and_then(|mut writer| writer.write(&batch).and(writer.finish()));
+        written.map_err(unusable)?;
+        let end = self.file.stream_position().map_err(unusable)?;
+        let offset = std::mem::replace(&mut self.length, end);
         Ok(Spilled {
             file: self.file.clone(),
             offset,
-            length,
+            length: (end - offset) as usize,
         })
     }
 }
@@ -74,7 +66,9 @@ impl Spilled {
     pub fn read(self) -> Result<RecordBatch> {
         let mut encoded = vec![0; self.length];
         (self.file.read_exact_at(&mut encoded, self.offset)).map_err(unusable)?;
-        let batch = StreamDecoder::new().decode(&mut Buffer::from_vec(encoded))?;
-        batch.ok_or_else(|| unusable(io::ErrorKind::UnexpectedEof.into()))
+        // SAFETY: these bytes are a valid batch that this process wrote, to a file that has no name.
+        let mut decoder = unsafe { StreamDecoder::new().with_skip_validation(true) };
+        let batch = decoder.decode(&mut Buffer::from_vec(encoded))?;
+        batch.ok_or_else(|| unusable("a batch is cut short"))
     }
 }

@@ -1,6 +1,6 @@
 //! Tells which keys occur more than once, from their hashes. It may take a single one for repeated.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::array::{ArrayRef, BooleanArray};
 use arrow::buffer::BooleanBuffer;
@@ -17,6 +17,13 @@ use crate::memory::task_share;
 /// About one key in a hundred is then taken for repeated.
 const KEYS_PER_WORD: usize = 4;
 
+/// Tasks take turns at this many parts of the filter.
+const STRIPES: usize = 16;
+const MOST_FOLDED: usize = 64;
+
+/// For each word, the keys that were seen and those that were seen again.
+type Stripe = Mutex<Vec<[u64; 2]>>;
+
 /// A Bloom filter with three bits in one word for each key.
 pub(super) struct RepeatedKeys(Vec<u64>);
 
@@ -32,9 +39,33 @@ fn slot(hash: u64, words: usize) -> (usize, u64) {
     let hash = (hash ^ hash >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     let bit = |place: u32| 1 << (hash >> place & 63);
     (
-        ((hash >> 32) * words as u64 >> 32) as usize,
+        (((hash >> 32) * words as u64) >> 32) as usize,
         bit(14) | bit(20) | bit(26),
     )
+}
+
+fn lock(stripe: &Stripe) -> MutexGuard<'_, Vec<[u64; 2]>> {
+    stripe.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn note(
+    hashes: &[u64],
+    words: usize,
+    stripes: &[Stripe; STRIPES],
+    slots: &mut [Vec<(usize, u64)>; STRIPES],
+) {
+    for hash in hashes {
+        let ((stripe, _), (word, bits)) = (slot(*hash, STRIPES), slot(*hash, words));
+        slots[stripe].push((word - stripe * (words / STRIPES), bits));
+    }
+    for (stripe, slots) in stripes.iter().zip(slots) {
+        let mut stripe = lock(stripe);
+        for (word, bits) in slots.drain(..) {
+            let [seen, again] = &mut stripe[word];
+            *again |= bits * u64::from(*seen & bits == bits);
+            *seen |= bits;
+        }
+    }
 }
 
 impl RepeatedKeys {
@@ -46,22 +77,18 @@ impl RepeatedKeys {
         let memory = task_share(&context) * context.session_config().target_partitions();
         let words = (rows / KEYS_PER_WORD)
             .min(memory / 16)
-            .next_multiple_of(256)
-            .max(256);
-        // For each word, the keys that were seen and those that were seen again.
-        let filters = Arc::new(Mutex::new(vec![[0_u64; 2]; words]));
+            .max(1)
+            .next_multiple_of(STRIPES * MOST_FOLDED);
+        let stripe = || Mutex::new(vec![[0_u64; 2]; words / STRIPES]);
+        let stripes = Arc::new(std::array::from_fn(|_| stripe()));
         let mut readers = JoinSet::new();
         for mut keys in execute_stream_partitioned(reset_plan_states(keys)?, context)? {
-            let filters = filters.clone();
+            let stripes = stripes.clone();
             readers.spawn(async move {
+                let mut slots = Default::default();
                 while let Some(batch) = keys.try_next().await? {
                     hashed(batch.columns(), |hashes| {
-                        let mut filters = filters.lock().unwrap_or_else(PoisonError::into_inner);
-                        for (word, bits) in hashes.iter().map(|hash| slot(*hash, words)) {
-                            let [seen, again] = &mut filters[word];
-                            *again |= bits * u64::from(*seen & bits == bits);
-                            *seen |= bits;
-                        }
+                        note(hashes, words, &stripes, &mut slots)
                     })?;
                 }
                 Result::<_>::Ok(())
@@ -70,15 +97,19 @@ impl RepeatedKeys {
         while let Some(ended) = readers.join_next().await {
             joined(ended)??;
         }
-        let filters = filters.lock().unwrap_or_else(PoisonError::into_inner);
-        let set_bits: usize = filters
-            .iter()
-            .map(|[_, again]| again.count_ones() as usize)
-            .sum();
+        let stripes = stripes.each_ref().map(lock);
+        let all = stripes.iter().flat_map(|words| words.iter());
+        let set_bits: usize = all.map(|[_, again]| again.count_ones() as usize).sum();
         // As small as it can be with no more than an eighth of its bits set.
-        let fold = 1 << (words * 8 / set_bits.max(1)).clamp(1, 256).ilog2();
+        let fold = 1 << (words * 8 / set_bits.max(1)).clamp(1, MOST_FOLDED).ilog2();
         let union = |words: &[[u64; 2]]| words.iter().fold(0, |all, [_, again]| all | again);
-        Ok(Self(filters.chunks(fold).map(union).collect()))
+        Ok(Self(
+            stripes
+                .iter()
+                .flat_map(|words| words.chunks(fold))
+                .map(union)
+                .collect(),
+        ))
     }
 
     pub fn may_repeat(&self, keys: &[ArrayRef]) -> Result<BooleanArray> {

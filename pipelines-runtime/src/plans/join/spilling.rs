@@ -8,7 +8,7 @@ use datafusion::common::Statistics;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::config::ConfigOptions;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
@@ -22,7 +22,7 @@ use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use super::Plan;
 use crate::error::{Result, joined};
-use crate::memory::must_spill;
+use crate::memory::may_keep;
 use crate::plans::buckets::{
     Batches, Bucket, BucketedExec, Work, bytes_in, compact, given, unlimited,
 };
@@ -94,8 +94,10 @@ impl SpillingJoinExec {
 /// Reads `rows` while they fit. Returns them all again, and whether they did.
 async fn hold(
     mut rows: SendableRecordBatchStream,
-    memory: MemoryReservation,
+    context: Arc<TaskContext>,
 ) -> Result<(Batches, bool)> {
+    // Others spill first, since a join would have to spill its other side too.
+    let memory = MemoryConsumer::new("Join").register(context.memory_pool());
     let (mut held, mut count, mut fits) = (Vec::new(), 0, true);
     while fits && let Some(batch) = rows.try_next().await? {
         let batch = compact(batch)?;
@@ -103,7 +105,7 @@ async fn hold(
         let bytes = 2 * bytes_in(&batch) + TABLE_BYTES_PER_ROW * batch.num_rows();
         memory.grow(bytes);
         count += batch.num_rows();
-        fits = !must_spill(&memory) && count <= MOST_BUILD_ROWS;
+        fits = may_keep(&memory, &context) && count <= MOST_BUILD_ROWS;
         held.push(batch);
     }
     // Whoever takes the rows counts them from then on.
@@ -121,9 +123,8 @@ async fn choose(join: Arc<HashJoinExec>, context: Arc<TaskContext>) -> Result<Pl
     let (build, probe) = (join.left(), join.right().clone());
     let mut readers = Vec::new();
     for partition in 0..build.properties().partitioning.partition_count() {
-        let memory = MemoryConsumer::new("Join").with_can_spill(true);
         let rows = build.execute(partition, context.clone())?;
-        let reader = SpawnedTask::spawn(hold(rows, memory.register(context.memory_pool())));
+        let reader = SpawnedTask::spawn(hold(rows, context.clone()));
         readers.push(reader);
     }
     let (mut partitions, mut all_fit) = (Vec::new(), true);

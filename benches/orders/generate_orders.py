@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes the orders workload's input: generate.py DIR [--rows N] [--seed S]. Needs `duckdb`.
+"""Writes the orders workload's input: generate_orders.py DIR [--rows N] [--seed S]. Needs `duckdb`.
 
 DIR/landing/orders/*.json   100 days of order events, JSON Lines, every value a string but `version`
 DIR/landing/customers.csv   one row per customer

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes TPC-H as a project: generate.py DIR --rows N, where 10 million stands for scale factor 1.
+"""Writes TPC-H as a project: generate_tpch.py DIR --rows N, where 10 million stands for scale factor 1.
 
 The data and the queries come from the `tpchgen` crate. The 8 tables land as Parquet files.
 """
