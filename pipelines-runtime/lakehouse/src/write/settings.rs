@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{LakehouseError, Result};
 
 const TARGET_SIZE: &str = "write.target-file-size-bytes";
-/// Before Iceberg 1.11, Spark's vectorized reader refuses some delta encodings. So they are used only
+/// Older releases of Spark's vectorized reader refuse some delta encodings. So they are used only
 /// where this turns that reader off, as it does unless the user says otherwise.
 pub(crate) const VECTORIZED_READS: &str = "read.parquet.vectorization.enabled";
 const CODEC: &str = "write.parquet.compression-codec";
