@@ -31,7 +31,7 @@ pub use pipelines_macros::{
 };
 #[doc(hidden)]
 pub use pipelines_runtime::registry as __registry;
-pub use pipelines_runtime::{Context, FileReader, Format};
+pub use pipelines_runtime::{Context, FileReader, Format, KafkaReader};
 pub use {chrono, pipelines_runtime::spark_sql::functions};
 
 #[cfg(feature = "mimalloc")]

@@ -1,3 +1,3 @@
 name: events
 configuration:
-  landing: landing/events
+  kafka: localhost:9092

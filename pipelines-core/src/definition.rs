@@ -33,6 +33,8 @@ pub enum DatasetKind {
     StreamingTable,
     /// Not stored: its query becomes part of each query that reads it.
     View,
+    /// Its rows are sent to Kafka. Its table holds only the progress of its flows.
+    Sink,
 }
 
 impl fmt::Display for DatasetKind {
@@ -41,6 +43,7 @@ impl fmt::Display for DatasetKind {
             Self::MaterializedView => "materialized view",
             Self::StreamingTable => "streaming table",
             Self::View => "view",
+            Self::Sink => "sink",
         })
     }
 }
@@ -120,6 +123,8 @@ pub struct TableOptions {
     /// Stored, but not readable by other pipelines.
     pub private: bool,
     pub refresh_policy: RefreshPolicy,
+    /// Where a sink sends its rows.
+    pub sink: Vec<(String, String)>,
 }
 
 impl TableOptions {

@@ -136,7 +136,7 @@ impl FlowMode {
     /// The mode of the query that a dataset is declared with.
     pub fn of(kind: DatasetKind) -> Self {
         match kind {
-            DatasetKind::StreamingTable => Self::Append,
+            DatasetKind::StreamingTable | DatasetKind::Sink => Self::Append,
             DatasetKind::MaterializedView | DatasetKind::View => Self::Complete,
         }
     }

@@ -8,6 +8,7 @@ mod graph;
 mod name;
 mod partitioning;
 mod pipeline;
+pub mod secret;
 mod selection;
 mod spec;
 pub mod sql;

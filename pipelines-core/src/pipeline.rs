@@ -42,8 +42,11 @@ impl<Q> Pipeline<Q> {
         }
         for dataset in &pipeline.datasets {
             if dataset.flows.is_empty() && !pipeline.is_broken(&dataset.name) {
-                let message = format!("nothing writes to the streaming table `{}`", dataset.name);
-                let hint = "give it a query with AS, or declare a flow that targets it";
+                let message = format!("nothing writes to the {} `{}`", dataset.kind, dataset.name);
+                let hint = match dataset.kind {
+                    DatasetKind::Sink => "declare a flow that targets it",
+                    _ => "give it a query with AS, or declare a flow that targets it",
+                };
                 errors.push(Diagnostic::new(message).at(&dataset.location).hint(hint));
             }
             errors.extend(
@@ -86,7 +89,7 @@ impl<Q> Pipeline<Q> {
             })?,
         };
         let target = &mut self.datasets[id.index()];
-        if target.kind != DatasetKind::StreamingTable {
+        if !matches!(target.kind, DatasetKind::StreamingTable | DatasetKind::Sink) {
             let (flow_name, kind, name) = (&flow.name, target.kind, &target.name);
             return Err(Diagnostic::new(format!(
                 "the flow `{flow_name}` targets the {kind} `{name}`"

@@ -6,6 +6,7 @@ use datafusion::common::SchemaError;
 use datafusion::error::DataFusionError;
 use pipelines_core::{Diagnostic, Diagnostics, Location, did_you_mean};
 use pipelines_files::FileError;
+use pipelines_kafka::KafkaError;
 use pipelines_lakehouse::LakehouseError;
 
 /// Why a command did not do its work.
@@ -59,7 +60,7 @@ pub(crate) enum FaultKind {
     Invalid,
     /// The data is wrong, or the work is refused.
     Data,
-    /// Storage failed, and may not if asked again.
+    /// Storage or a broker failed, and may not if asked again.
     Passing,
     /// Another run changed a table first.
     Conflict,
@@ -111,6 +112,14 @@ impl Fault {
         Self::new(
             FaultKind::Conflict,
             diagnostic.hint("nothing was lost; run again when the other has ended"),
+        )
+    }
+
+    /// Whether it may go away with nobody doing anything here.
+    pub fn may_pass(&self) -> bool {
+        matches!(
+            self.kind,
+            FaultKind::Passing | FaultKind::Conflict | FaultKind::Upstream
         )
     }
 
@@ -173,6 +182,11 @@ impl Fault {
                 })
                 .or_else(|| {
                     cause
+                        .downcast_ref::<KafkaError>()
+                        .map(|error| Self::of(error, error.is_passing()))
+                })
+                .or_else(|| {
+                    cause
                         .downcast_ref::<LakehouseError>()
                         .map(|error| Self::of(error, error.is_passing()))
                 })
@@ -185,7 +199,10 @@ impl Fault {
         } else {
             FaultKind::Data
         };
-        Self::new(kind, Diagnostic::from_text(&error.to_string()))
+        Self::new(
+            kind,
+            Diagnostic::from_text(&pipelines_s3::without_reply(&error.to_string())),
+        )
     }
 }
 
@@ -255,13 +272,19 @@ impl From<FileError> for Fault {
     }
 }
 
+impl From<KafkaError> for Fault {
+    fn from(error: KafkaError) -> Self {
+        Self::of(&error, error.is_passing())
+    }
+}
+
 impl From<LakehouseError> for Fault {
     fn from(error: LakehouseError) -> Self {
         Self::of(&error, error.is_passing())
     }
 }
 
-/// Runs file system work where it holds up no query.
+/// Runs work that blocks where it holds up no query.
 pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {

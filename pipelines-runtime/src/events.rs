@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::Project;
 use crate::error::Result;
-use crate::run::RunReport;
+use crate::run::{DatasetReport, RunReport};
 
 const FOLDER: &str = ".events";
 const COLUMNS: &str = "timestamp TIMESTAMP, pipeline STRING, run_id STRING, event STRING, dataset STRING, \
@@ -20,34 +20,33 @@ const COLUMNS: &str = "timestamp TIMESTAMP, pipeline STRING, run_id STRING, even
     duration_ms BIGINT, misfits BIGINT, \
     expectations ARRAY<STRUCT<name: STRING, action: STRING, passed: BIGINT, failed: BIGINT, `view`: STRING>>, error STRING";
 
-pub(crate) async fn record_run(project: &Project, report: &RunReport) -> Result<()> {
-    let mut events = Vec::new();
-    for dataset in &report.datasets {
-        let mut event = json!(dataset);
-        event["event"] = "refresh".into();
-        event["dataset"] = dataset.name.clone().into();
-        // The lines after the first show rows, which must not outlive their tables here.
-        event["error"] = dataset
-            .error
-            .as_ref()
-            .and_then(|error| error.message.lines().next())
-            .into();
-        events.push(event);
-    }
+pub(crate) fn of_refresh(project: &Project, dataset: &DatasetReport) -> Value {
+    let mut event = json!(dataset);
+    event["timestamp"] = json!(project.now());
+    event["event"] = "refresh".into();
+    event["dataset"] = dataset.name.clone().into();
+    // The lines after the first show rows, which must not outlive their tables here.
+    let error = dataset.error.as_ref();
+    event["error"] = error.and_then(|error| error.message.lines().next()).into();
+    event
+}
+
+pub(crate) fn of_run(report: &RunReport) -> Value {
     let rows_written: u64 = report
         .datasets
         .iter()
         .map(|dataset| dataset.rows_written)
         .sum();
-    events.push(json!({"event": "run", "status": report.status, "rows_written": rows_written, "duration_ms": report.duration_ms}));
-    record(project, events).await
+    json!({"event": "run", "status": report.status, "rows_written": rows_written, "duration_ms": report.duration_ms})
 }
 
 pub(crate) async fn record(project: &Project, events: Vec<Value>) -> Result<()> {
     let (warehouse, now) = (&project.tables.warehouse, project.now());
     let mut lines = String::new();
     for mut event in events {
-        event["timestamp"] = json!(now);
+        if event["timestamp"].is_null() {
+            event["timestamp"] = json!(now);
+        }
         event["pipeline"] = project.spec.name.clone().into();
         event["run_id"] = project.run_id.clone().into();
         lines += &format!("{event}\n");

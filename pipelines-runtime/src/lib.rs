@@ -27,7 +27,7 @@ mod tables;
 mod transaction;
 
 pub use admin::{HistoryEntry, Restored, Verdict, Verified};
-pub use context::{Context, FileReader, Format};
+pub use context::{Context, FileReader, Format, KafkaReader};
 pub use error::Error;
 pub use pipelines_lakehouse::{DurableLocalStore, Services};
 pub use pipelines_spark_sql as spark_sql;

@@ -1,5 +1,6 @@
 //! A project as it was declared: its spec, and the definitions in its SQL files and this binary.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use pipelines_core::{Declarations, Diagnostic, Diagnostics, Pipeline, Spec, Sql};
@@ -9,6 +10,7 @@ use crate::error::{Error, Fault};
 use crate::registry::{self, QueryFunction};
 use crate::run::{Observer, RunEvent};
 use crate::session::Sessions;
+use crate::sources::Brokers;
 use crate::tables::Tables;
 
 /// A flow's query. Only calling it tells the two kinds apart.
@@ -36,6 +38,8 @@ pub struct Project {
     pub(crate) tables: Tables,
     pub(crate) sessions: Sessions,
     pub(crate) run_id: String,
+    pub(crate) brokers: Brokers,
+    pub(crate) is_continuous: AtomicBool,
     observer: OnceLock<Observer>,
 }
 
@@ -68,6 +72,8 @@ impl Project {
             tables: Tables::new(warehouse),
             sessions,
             run_id,
+            brokers: Brokers::default(),
+            is_continuous: false.into(),
             observer: OnceLock::new(),
         }))
     }

@@ -1,4 +1,4 @@
-//! When to try again: only after a fault of storage, or a conflict with another run.
+//! When to try again: only after a fault of storage or a broker, or a conflict with another run.
 
 use std::time::Duration;
 

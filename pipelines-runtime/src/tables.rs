@@ -1,7 +1,7 @@
 //! The warehouse's tables by their names in any letter case, each with its progress.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use pipelines_core::DatasetName;
 use pipelines_lakehouse::{Table, Warehouse};
@@ -34,7 +34,7 @@ impl Stored {
 
 pub(crate) struct Tables {
     pub warehouse: Warehouse,
-    folders: OnceCell<HashSet<DatasetName>>,
+    folders: Mutex<Arc<OnceCell<Arc<HashSet<DatasetName>>>>>,
     loaded: Mutex<HashMap<DatasetName, Stored>>,
 }
 
@@ -42,22 +42,30 @@ impl Tables {
     pub fn new(warehouse: Warehouse) -> Self {
         Self {
             warehouse,
-            folders: OnceCell::new(),
+            folders: Mutex::default(),
             loaded: Mutex::default(),
         }
     }
 
     /// The names of the warehouse's folders, as they are spelt there. Some may hold no table.
-    pub async fn folders(&self) -> Result<&HashSet<DatasetName>> {
+    pub async fn folders(&self) -> Result<Arc<HashSet<DatasetName>>> {
         let list = || async {
             let folders = self.warehouse.list().await?.into_iter();
-            Result::<_>::Ok(
-                folders
-                    .map(|(schema, table)| DatasetName::table_in(schema, table))
-                    .collect(),
-            )
+            let names = folders.map(|(schema, table)| DatasetName::table_in(schema, table));
+            Result::<_>::Ok(Arc::new(names.collect()))
         };
-        self.folders.get_or_try_init(list).await
+        let folders = self
+            .folders
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone();
+        folders.get_or_try_init(list).await.cloned()
+    }
+
+    /// Has everything read again, so that a long run sees the tables that others have made.
+    pub fn forget(&self) {
+        *self.folders.lock().unwrap_or_else(PoisonError::into_inner) = Arc::default();
+        self.loaded().clear();
     }
 
     fn loaded(&self) -> MutexGuard<'_, HashMap<DatasetName, Stored>> {
@@ -97,7 +105,8 @@ impl Tables {
     }
 
     async fn load(&self, name: &DatasetName) -> Result<Table> {
-        let folder = self.folders().await?.get(name).unwrap_or(name);
+        let folders = self.folders().await?;
+        let folder = folders.get(name).unwrap_or(name);
         Ok(self
             .warehouse
             .load(folder.schema().unwrap_or_default(), folder.table())
@@ -137,7 +146,7 @@ impl Tables {
 
     /// Every table of the warehouse that can be read here, in the order of their names.
     pub async fn all(&self) -> Result<Vec<Stored>> {
-        let mut names: HashSet<_> = self.folders().await?.clone();
+        let mut names = HashSet::clone(&*self.folders().await?);
         names.extend(self.loaded().keys().cloned());
         let mut tables = Vec::new();
         for name in names {

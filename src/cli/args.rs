@@ -44,6 +44,9 @@ pub enum Command {
         /// Lets a full refresh go ahead though its sources no longer hold all that was read
         #[arg(long)]
         allow_data_loss: bool,
+        /// Goes on as input arrives, until it is stopped
+        #[arg(long, conflicts_with_all = ["full_refresh", "full_refresh_all"])]
+        continuous: bool,
     },
     /// Reports every error in the definitions, and writes nothing
     DryRun(RunArgs),

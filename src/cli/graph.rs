@@ -101,6 +101,7 @@ fn mermaid_node(number: usize, dataset: &DatasetOutline) -> String {
     let label: String = dataset.name.chars().map(spell).collect();
     match dataset.kind {
         DatasetKind::StreamingTable => format!("n{number}[(\"{label}\")]"),
+        DatasetKind::Sink => format!("n{number}>\"{label}\"]"),
         DatasetKind::MaterializedView => format!("n{number}[\"{label}\"]"),
         DatasetKind::View => format!("n{number}([\"{label}\"])"),
     }
@@ -116,6 +117,7 @@ fn mermaid_edge(input: usize, reader: usize, streaming: bool) -> String {
 fn dot_node(number: usize, dataset: &DatasetOutline) -> String {
     let shape = match dataset.kind {
         DatasetKind::StreamingTable => "cylinder",
+        DatasetKind::Sink => "cds",
         DatasetKind::MaterializedView => "box",
         DatasetKind::View => "ellipse",
     };

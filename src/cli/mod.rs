@@ -117,7 +117,8 @@ async fn execute(command: Command, project: Arc<Project>) -> Result<Exit, Error>
         Command::Run {
             run,
             allow_data_loss,
-        } => return run::run(&project, &run, allow_data_loss).await,
+            continuous,
+        } => return run::run(&project, &run, allow_data_loss, continuous).await,
         Command::DryRun(run) => run::dry_run(&project, &run).await?,
         Command::Graph { format } => print(graph::render(
             &project.validate(&everything).await?.outline(),

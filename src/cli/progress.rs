@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use indicatif::{HumanCount, MultiProgress, ProgressBar, ProgressState, ProgressStyle};
@@ -16,6 +16,8 @@ pub struct Progress {
     /// Hidden unless stderr is a terminal.
     live: MultiProgress,
     running: Mutex<HashMap<String, ProgressBar>>,
+    /// How each table last ended, so that the rounds of a continuous run show only what is news.
+    ended: Mutex<HashMap<String, Status>>,
 }
 
 impl Progress {
@@ -24,6 +26,7 @@ impl Progress {
             root: root.to_owned(),
             live: MultiProgress::new(),
             running: Mutex::default(),
+            ended: Mutex::default(),
         }
     }
 
@@ -32,7 +35,10 @@ impl Progress {
             .running
             .lock()
             .unwrap_or_else(|poisoned| poisoned.into_inner());
+        let mut ended = self.ended.lock().unwrap_or_else(PoisonError::into_inner);
         match event {
+            RunEvent::Started { name, .. }
+                if self.live.is_hidden() && ended.contains_key(&name) => {}
             RunEvent::Started { name, .. } if self.live.is_hidden() => {
                 self.line(format!("{name}: started"))
             }
@@ -43,6 +49,14 @@ impl Progress {
             RunEvent::Finished(report) => {
                 if let Some(spinner) = running.remove(&report.name) {
                     spinner.finish_and_clear();
+                }
+                let is_as_before =
+                    ended.insert(report.name.clone(), report.status) == Some(report.status);
+                if is_as_before
+                    && report.error.is_none()
+                    && report.refresh <= Some(RefreshKind::Unchanged)
+                {
+                    return;
                 }
                 self.line(format!("{}: {}", report.name, outcome(&report)));
                 if let Some(error) = &report.error {

@@ -13,16 +13,21 @@ pub async fn run(
     project: &Arc<Project>,
     args: &RunArgs,
     allow_data_loss: bool,
+    continuous: bool,
 ) -> Result<Exit, Error> {
-    let validated = project.validate(&args.request()).await?;
     let cancel = CancellationToken::new();
-    cancel_on_signal(cancel.clone());
-    let report = validated
-        .run(RunOptions {
-            allow_data_loss,
-            cancel,
-        })
-        .await?;
+    let options = RunOptions {
+        allow_data_loss,
+        cancel: cancel.clone(),
+    };
+    let report = if continuous {
+        cancel_on_signal(cancel);
+        project.run_continuously(&args.request(), options).await?
+    } else {
+        let validated = project.validate(&args.request()).await?;
+        cancel_on_signal(cancel);
+        validated.run(options).await?
+    };
     note(summary::render(&report));
     if args.json {
         print(json!(report))?;

@@ -1,14 +1,17 @@
 //! Behaviour of the real `pipelines` binary. One test binary, so that DataFusion is linked once.
 
+mod broker;
 mod cdc;
 mod commands;
 mod concurrency;
+mod continuous;
 mod definitions;
 mod deliveries;
 mod expectations;
 mod full_refresh;
 mod harness;
 mod history;
+mod kafka;
 mod manual;
 mod memory;
 mod merge;

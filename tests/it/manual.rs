@@ -10,6 +10,7 @@ fn the_statements_of_each_page_are_a_valid_pipeline() {
         "docs/definitions.md",
         "docs/changing-rows.md",
         "docs/refresh.md",
+        "docs/kafka.md",
     ] {
         let text =
             std::fs::read_to_string(format!("{}/{page}", env!("CARGO_MANIFEST_DIR"))).unwrap();

@@ -1,14 +1,22 @@
-//! A stream of JSON events. The SQL in transformations/ shares one graph with these functions.
+//! A Kafka topic of JSON events. The SQL in transformations/ shares one graph with these functions.
 
 use pipelines::prelude::*;
+
+#[temporary_view]
+async fn messages(ctx: &Context) -> Result<DataFrame> {
+    ctx.stream_kafka(ctx.conf("kafka")?)
+        .subscribe("events")
+        .load()
+        .await
+}
 
 /// Each message, decoded.
 #[table]
 async fn bronze_events(ctx: &Context) -> Result<DataFrame> {
     ctx.sql(
         "SELECT event.* FROM (
-           SELECT from_json(value, 'event_id STRING, user_id STRING, kind STRING, amount DECIMAL(10,2), occurred_at TIMESTAMP') AS event
-           FROM STREAM read_files('${landing}', format => 'text'))",
+           SELECT from_json(CAST(value AS STRING), 'event_id STRING, user_id STRING, kind STRING, amount DECIMAL(10,2), occurred_at TIMESTAMP') AS event
+           FROM STREAM messages WHERE value IS NOT NULL)",
     )
     .await
 }

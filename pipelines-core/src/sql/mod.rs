@@ -3,6 +3,7 @@
 mod auto_cdc;
 mod create_dataset;
 mod create_flow;
+mod create_sink;
 mod cursor;
 mod merge;
 
@@ -166,6 +167,8 @@ impl<Q: From<Sql>> FileReader<'_, Q> {
             self.use_schema(cursor)
         } else if cursor.eat("CREATE FLOW") {
             self.create_flow(cursor)
+        } else if cursor.eat("CREATE SINK") {
+            self.create_sink(cursor)
         } else if cursor.eat("CREATE") {
             self.create_dataset(cursor)
         } else {

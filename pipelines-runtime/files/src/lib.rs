@@ -7,6 +7,7 @@
 //! and go through `values` into `columns`. What does not fit is an `issue`, which `scan::rows`
 //! refuses, rescues or counts.
 
+mod bucket;
 mod columns;
 mod csv;
 mod error;
@@ -21,6 +22,7 @@ mod options;
 mod parallel;
 mod parquet;
 mod scan;
+mod settled;
 mod source;
 mod split;
 mod store;

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
 use percent_encoding::percent_decode_str;
+use pipelines_s3::Address;
 
 use crate::error::{FileError, Result};
 use crate::options::Options;
@@ -25,10 +26,20 @@ pub fn resolve(base: &Path, path: &str) -> Result<PathBuf> {
         path: path.to_owned(),
         reason: reason.to_owned(),
     };
+    if let Some(address) = Address::parse(path) {
+        // The rest of the URL may hold credentials.
+        let address = address.map_err(|error| FileError::InvalidPath {
+            path: "s3://…".to_owned(),
+            reason: error.to_string(),
+        })?;
+        return Ok(format!("{}/{}", address.origin(), address.key)
+            .trim_end_matches('/')
+            .into());
+    }
     let local = match path.split_once(":/") {
         Some(("file", _)) => percent_decode_str(&path["file:".len()..]).decode_utf8_lossy(),
         Some((scheme, rest)) if rest.starts_with('/') && !scheme.contains('/') => {
-            return Err(invalid("only local paths and file:// can be read"));
+            return Err(invalid("only local paths, file:// and s3:// can be read"));
         }
         _ if path.is_empty() => return Err(invalid("the path is empty")),
         _ => path.into(),

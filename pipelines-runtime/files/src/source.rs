@@ -37,7 +37,7 @@ struct Definition {
 }
 
 impl FileSource {
-    /// Checks the options, and does no I/O. `path` is absolute, `file://` or relative to `base`.
+    /// Checks the options, and does no I/O. `path` is absolute, `file://`, `s3://` or relative to `base`.
     pub fn new(
         base: &Path,
         path: &str,
@@ -81,6 +81,10 @@ impl FileSource {
             fields.insert(0, Field::new(lines::COLUMN, DataType::Utf8View, true));
         }
         self.complete(fields)
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.definition.path.is_absolute()
     }
 
     pub fn allows_overwrites(&self) -> bool {

@@ -1,4 +1,4 @@
-//! Finds, opens and reads files. Nothing else in this crate touches a source's file system.
+//! Finds, opens and reads files. The rest of this crate does not care whether they are on a disk or in a bucket.
 
 use std::fs::{File, Metadata};
 use std::io::{self, BufReader, Read};
@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
 use walkdir::WalkDir;
 
+use crate::bucket::{Object, Place};
 use crate::error::Stop;
 
 /// A file as it was when it was listed.
@@ -24,6 +25,8 @@ pub struct SourceFile {
     pub modified_micros: i64,
     /// A stable hash of size, times and inode: the same stamp means the same content.
     pub stamp: u64,
+    /// Of an object in a bucket.
+    pub e_tag: Option<String>,
 }
 
 pub enum Entry {
@@ -33,6 +36,9 @@ pub enum Entry {
 
 /// What is at `path`, if anything. A file's own path is its name.
 pub fn look_up(path: &Path) -> io::Result<Option<Entry>> {
+    if let Some(place) = Place::of(path)? {
+        return place.look_up();
+    }
     match path.metadata() {
         Ok(metadata) if metadata.is_dir() => Ok(Some(Entry::Folder)),
         Ok(metadata) if metadata.is_file() => {
@@ -53,6 +59,10 @@ pub fn walk(
 ) -> Result<Vec<SourceFile>, (PathBuf, io::Error)> {
     fn relative<'a>(root: &Path, path: &'a Path) -> &'a Path {
         path.strip_prefix(root).unwrap_or(path)
+    }
+    let failed = |error| (root.to_owned(), error);
+    if let Some(place) = Place::of(root).map_err(failed)? {
+        return place.walk(keep).map_err(failed);
     }
     let kept = |path: &Path, is_folder| keep(&relative(root, path).to_string_lossy(), is_folder);
     let entries = WalkDir::new(root)
@@ -98,6 +108,7 @@ fn describe(path: String, metadata: &Metadata) -> SourceFile {
             .saturating_mul(1_000_000)
             .saturating_add(metadata.mtime_nsec() / 1000),
         stamp: stamp(metadata),
+        e_tag: None,
     }
 }
 
@@ -117,33 +128,42 @@ fn stamp(file: &Metadata) -> u64 {
 /// An open file, which reads from its own position up to the size that was listed.
 #[derive(Clone)]
 pub struct Opened {
-    file: Arc<File>,
+    content: Arc<Content>,
     position: u64,
     size: u64,
-    stamp: u64,
+}
+
+enum Content {
+    /// With the stamp that it must keep.
+    File(File, u64),
+    Object(Object),
 }
 
 impl Opened {
     pub fn new(root: &Path, listed: &SourceFile) -> Result<Self, Stop> {
-        match File::open(root.join(&listed.path)) {
-            Ok(file) => Ok(Self {
-                file: Arc::new(file),
-                position: 0,
-                size: listed.size,
-                stamp: listed.stamp,
-            }),
-            Err(error) if is_absent(&error) => Err(Stop::Changed),
-            Err(error) => Err(error.into()),
-        }
+        let path = root.join(&listed.path);
+        let content = match Place::of(&path)? {
+            Some(place) => Content::Object(Object::new(place, listed)),
+            None => match File::open(path) {
+                Ok(file) => Content::File(file, listed.stamp),
+                Err(error) if is_absent(&error) => return Err(Stop::Changed),
+                Err(error) => return Err(error.into()),
+            },
+        };
+        Ok(Self {
+            content: content.into(),
+            position: 0,
+            size: listed.size,
+        })
     }
 
     /// Copies `content` to a nameless temporary file, for a reader that has to jump about in it.
     pub fn spool(mut content: impl Read) -> io::Result<Self> {
         let mut file = tempfile::tempfile()?;
         let size = io::copy(&mut content, &mut file)?;
+        let stamp = stamp(&file.metadata()?);
         Ok(Self {
-            stamp: stamp(&file.metadata()?),
-            file: Arc::new(file),
+            content: Content::File(file, stamp).into(),
             position: 0,
             size,
         })
@@ -159,9 +179,14 @@ impl Opened {
 
     /// Fails unless the file is still the one that was listed.
     pub fn verify(&self) -> Result<(), Stop> {
-        match stamp(&self.file.metadata()?) == self.stamp {
-            true => Ok(()),
-            false => Err(Stop::Changed),
+        let has_changed = match &*self.content {
+            Content::File(file, listed) => stamp(&file.metadata()?) != *listed,
+            Content::Object(object) => object.has_changed(),
+        };
+        if has_changed {
+            Err(Stop::Changed)
+        } else {
+            Ok(())
         }
     }
 }
@@ -175,7 +200,10 @@ impl Read for Opened {
         if wanted == 0 {
             return Ok(0);
         }
-        let count = self.file.read_at(&mut buffer[..wanted], self.position)?;
+        let count = match &*self.content {
+            Content::File(file, _) => file.read_at(&mut buffer[..wanted], self.position)?,
+            Content::Object(object) => object.read_at(&mut buffer[..wanted], self.position)?,
+        };
         self.position += count as u64;
         Ok(count)
     }

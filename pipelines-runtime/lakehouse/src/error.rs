@@ -11,9 +11,15 @@ pub enum LakehouseError {
     #[error("{path} is damaged: {cause}\nhint: put the file back from a backup")]
     Damaged { path: String, cause: String },
     #[error(
-        "`{storage}` cannot be a warehouse: {cause}\nhint: set `storage` to a folder's path or file:// URL"
+        "`{storage}` cannot be a warehouse: {cause}\nhint: set `storage` to a folder's path, or to a file:// or s3:// URL"
     )]
     InvalidStorage { storage: String, cause: String },
+    #[error(transparent)]
+    S3(#[from] pipelines_s3::S3Error),
+    #[error(
+        "the store does not honour `If-None-Match`, so commits that race could be lost\nhint: keep the warehouse in one that does"
+    )]
+    NoConditionalPut,
     #[error("the table uses {0}, which cannot be read here")]
     Unsupported(String),
     #[error(
@@ -53,7 +59,8 @@ pub enum LakehouseError {
 impl LakehouseError {
     /// Whether trying again may help.
     pub fn is_passing(&self) -> bool {
-        matches!(self, Self::Store(_))
+        use object_store::Error::{PermissionDenied, Unauthenticated};
+        matches!(self, Self::Store(cause) if !matches!(cause, PermissionDenied { .. } | Unauthenticated { .. }))
     }
 
     pub(crate) fn damaged(path: impl ToString, cause: impl ToString) -> Self {

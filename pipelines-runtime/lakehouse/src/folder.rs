@@ -43,9 +43,8 @@ impl Folder {
         Self { services, path }
     }
 
-    /// The folder as metadata records it. A bare path, since readers disagree on decoding URLs.
     pub fn location(&self) -> String {
-        format!("/{}", self.path)
+        self.services.location(&self.path)
     }
 
     pub fn location_of(&self, file: &str) -> String {
@@ -206,6 +205,22 @@ impl Folder {
             self.delete(&file).await?;
         }
         Ok(is_next)
+    }
+
+    /// Some stores that speak S3 ignore the condition of a put, and would lose racing commits.
+    pub async fn check_exclusive_creation(&self) -> Result<()> {
+        let file = format!("{METADATA}/{}.tmp", (self.services.ids)());
+        self.write(&file, Bytes::from_static(b"first")).await?;
+        let (store, path) = (&self.services.store, self.path_of(&file));
+        let second = store
+            .put_opts(&path, "second".into(), PutMode::Create.into())
+            .await;
+        self.delete(&file).await?;
+        match second {
+            Err(Error::AlreadyExists { .. }) => Ok(()),
+            Ok(_) | Err(Error::NotImplemented { .. }) => Err(LakehouseError::NoConditionalPut),
+            Err(error) => Err(error.into()),
+        }
     }
 
     async fn holds(&self, version: &Version) -> Result<bool> {

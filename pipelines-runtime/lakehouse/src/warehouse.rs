@@ -7,6 +7,7 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use object_store::ObjectStore;
 use object_store::path::Path;
+use pipelines_s3::Address;
 use uuid::Uuid;
 
 use crate::folder::Folder;
@@ -16,8 +17,30 @@ use crate::{DurableLocalStore, LakehouseError, Result, Table};
 #[derive(Clone)]
 pub struct Services {
     pub store: Arc<dyn ObjectStore>,
+    /// What comes before a path of the store in a location: `s3://bucket`, or nothing on a disk.
+    origin: Arc<str>,
     pub clock: Arc<dyn Fn() -> DateTime<Utc> + Send + Sync>,
     pub ids: Arc<dyn Fn() -> Uuid + Send + Sync>,
+}
+
+impl Services {
+    fn new(store: Arc<dyn ObjectStore>, origin: &str) -> Self {
+        Self {
+            store,
+            origin: origin.into(),
+            clock: Arc::new(Utc::now),
+            ids: Arc::new(Uuid::new_v4),
+        }
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.origin.is_empty()
+    }
+
+    /// As metadata records it. It is not encoded, since readers disagree on decoding URLs.
+    pub(crate) fn location(&self, path: &Path) -> String {
+        format!("{}/{path}", self.origin)
+    }
 }
 
 impl fmt::Debug for Services {
@@ -33,8 +56,14 @@ pub struct Warehouse {
 }
 
 impl Warehouse {
-    /// The warehouse at `storage`, a `file://` URL or a path from `base`. Touches nothing.
+    /// The warehouse at `storage`, an `s3://` or `file://` URL or a path from `base`. Touches nothing.
     pub fn open(base: &FilePath, storage: &str) -> Result<Self> {
+        if let Some(address) = Address::parse(storage).transpose()? {
+            return Ok(Self {
+                services: Services::new(address.store()?, &address.origin()),
+                root: address.key,
+            });
+        }
         let invalid = |cause: String| LakehouseError::InvalidStorage {
             storage: storage.to_owned(),
             cause,
@@ -44,7 +73,10 @@ impl Warehouse {
                 .to_file_path()
                 .map_err(|()| invalid("it names another host".to_owned()))?,
             Ok(url) if url.has_authority() => {
-                let (scheme, cause) = (url.scheme(), "only local folders are supported".to_owned());
+                let (scheme, cause) = (
+                    url.scheme(),
+                    "only local folders and S3 are supported".to_owned(),
+                );
                 // The rest of the URL may hold credentials.
                 return Err(LakehouseError::InvalidStorage {
                     storage: format!("{scheme}://…"),
@@ -58,12 +90,7 @@ impl Warehouse {
             .to_str()
             .ok_or_else(|| invalid("its path is not UTF-8".to_owned()))?;
         let root = Path::parse(text).map_err(|error| invalid(error.to_string()))?;
-        let store = Arc::new(DurableLocalStore::new(&folder));
-        let services = Services {
-            store,
-            clock: Arc::new(Utc::now),
-            ids: Arc::new(Uuid::new_v4),
-        };
+        let services = Services::new(Arc::new(DurableLocalStore::new(&folder)), "");
         Ok(Self { services, root })
     }
 

@@ -3,6 +3,7 @@
 //! Nothing here is generic or `async fn`, so that none of it is compiled again in the user's crate.
 
 mod file_reader;
+mod kafka_reader;
 mod relations;
 
 use std::sync::{Arc, Mutex};
@@ -14,6 +15,7 @@ use datafusion::prelude::DataFrame;
 pub use file_reader::{FileReader, Format};
 use futures::FutureExt;
 use futures::future::BoxFuture;
+pub use kafka_reader::KafkaReader;
 use pipelines_core::{Conf, DatasetId, Location, Namespace, split_name};
 
 use crate::error::Fault;
@@ -159,6 +161,12 @@ impl Context {
     #[track_caller]
     pub fn stream_files(&self, path: &str) -> FileReader<'_> {
         FileReader::new(self, path, true, caller())
+    }
+
+    /// The records that this flow has not read yet, from the brokers at `servers`.
+    #[track_caller]
+    pub fn stream_kafka(&self, servers: &str) -> KafkaReader<'_> {
+        KafkaReader::new(self, caller()).option("bootstrapServers", servers)
     }
 
     /// A value from the spec's `configuration`, or from `--conf`.

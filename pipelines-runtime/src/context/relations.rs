@@ -1,17 +1,19 @@
-//! Turns what a query names into plans: datasets, stored tables, files and the event log.
+//! Turns what a query names into plans: datasets, stored tables, files, topics and the event log.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use arrow::datatypes::Schema;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::TableReference;
-use pipelines_core::{DatasetId, Diagnostic, Location, did_you_mean};
+use pipelines_core::{DatasetId, DatasetKind, Diagnostic, Location, did_you_mean};
+use pipelines_kafka::KafkaSource;
 use pipelines_spark_sql::{AsOf, Query, Relation, Target};
 
 use super::Context;
 use crate::error::{Fault, FaultKind, Result, place_of};
 use crate::plans::scan_of;
-use crate::sources::{FileInput, Input, Memory, Source, TableInput, snapshot_at};
+use crate::sources::{FileInput, Input, Memory, Settling, Source, TableInput, snapshot_at};
 
 const FORMATS: [&str; 4] = ["csv", "json", "parquet", "text"];
 pub(super) const SKIP_CHANGE_COMMITS: &str = "skipChangeCommits";
@@ -102,6 +104,11 @@ impl Context {
                     "`read_files` takes one path".to_owned(),
                     "write read_files('folder', format => 'json')",
                 ),
+                ("read_kafka", []) => read_kafka(options, *streaming),
+                ("read_kafka", _) => invalid(
+                    "`read_kafka` takes only named options".to_owned(),
+                    "write read_kafka(bootstrapServers => 'host:9092', subscribe => 'topic')",
+                ),
                 ("event_log", []) if !streaming => scan_of(
                     name,
                     crate::events::read(&self.reader.resolver.project).await?,
@@ -111,7 +118,8 @@ impl Context {
                     "write event_log()",
                 ),
                 _ => {
-                    let hint = did_you_mean(name, ["read_files", "event_log", "range"]);
+                    let hint =
+                        did_you_mean(name, ["read_files", "read_kafka", "event_log", "range"]);
                     invalid(
                         format!("unknown table function `{name}`"),
                         hint.unwrap_or("files are read with read_files(…)".to_owned()),
@@ -146,6 +154,12 @@ impl Context {
             .map_err(Fault::invalid)?;
         let skip_change_commits = skips_change_commits(options)?;
         let id = resolver.project.pipeline.id_of(&name);
+        if id.is_some_and(|id| resolver.project.pipeline[id].kind == DatasetKind::Sink) {
+            return invalid(
+                format!("`{name}` is a sink, so it keeps no rows"),
+                "read its topic with read_kafka",
+            );
+        }
         if let Some(view) = id.filter(|id| !resolver.project.pipeline[*id].is_stored()) {
             return match as_of {
                 Some(_) => invalid(
@@ -245,6 +259,13 @@ impl Context {
             options,
             self.conf.time_zone(),
         )?;
+        if resolver.project.is_continuous.load(Ordering::Relaxed) {
+            files.settling = if streaming {
+                Settling::LeaveOut
+            } else {
+                Settling::WaitForAll
+            };
+        }
         let mut columns = match files.source.declared_schema() {
             Some(declared) => declared,
             None => {
@@ -276,6 +297,17 @@ impl Context {
         }
         .into_plan()
     }
+}
+
+pub(super) fn read_kafka(options: &[(String, String)], streaming: bool) -> Result<LogicalPlan> {
+    let source = KafkaSource::new(options)
+        .map_err(|error| Fault::from(error).with_kind(FaultKind::Invalid))?;
+    Input {
+        source: Source::Kafka(source.into()),
+        streaming,
+        columns: pipelines_kafka::columns(),
+    }
+    .into_plan()
 }
 
 fn skips_change_commits(options: &[(String, String)]) -> Result<bool> {

@@ -3,7 +3,7 @@
 mod write_exec;
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::RecordBatch;
 use datafusion::execution::SessionState;
@@ -31,8 +31,24 @@ pub(crate) struct Writes {
 impl Writes {
     /// Forgets the writes of an earlier try, which may have been committed after all.
     pub fn start_over(&self) {
-        self.take_targets();
+        self.forget_targets();
         self.rows_so_far.store(0, Ordering::Relaxed);
+    }
+
+    pub fn forget_targets(&self) {
+        self.take_targets();
+    }
+
+    /// Removes the files of the table that was written last, which are never offered for commit.
+    pub async fn discard_last(&self) {
+        let last = self
+            .targets
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .pop();
+        if let Some(target) = last {
+            target.discard().await.ok();
+        }
     }
 
     fn take_targets(&self) -> Vec<WriteTarget> {

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytes::Bytes;
 pub(crate) use ledger::{FileRecord, Ledger, Records};
 use pipelines_core::{DatasetKind, DatasetName, Diagnostic};
+use pipelines_kafka::Topics;
 use pipelines_lakehouse::{StagedVersion, Table, TableChange};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -60,10 +61,13 @@ pub(crate) struct FlowProgress {
     /// How far each table has been streamed.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub streams: BTreeMap<String, Position>,
+    /// The offsets that were taken in. `None` until Kafka is first read, even for no topic.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topics: Option<Topics>,
     /// The tables that a batch query last read.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub tables: BTreeMap<String, Position>,
-    /// A digest of the files that a batch query last read, by the path as it was written.
+    /// A digest of the files or offsets that a batch query last read, by how they were named.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub listings: BTreeMap<String, String>,
     /// Inferred columns, as Arrow IPC in base64, by the path as it was written.

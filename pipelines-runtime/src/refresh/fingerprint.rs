@@ -20,7 +20,7 @@ use crate::project::Flow;
 use crate::quality::Rule;
 use crate::resolve::{Effect, ResolvedDataset, ResolvedFlow};
 use crate::session::Sessions;
-use crate::sources::{Input, Source, visit};
+use crate::sources::{Input, Source, read_key, visit};
 
 /// Functions whose result depends on the order that rows happen to come in.
 const ORDER_DEPENDENT: [&str; 7] = [
@@ -157,7 +157,7 @@ impl<'a> Digest<'a> {
                 }
             }
             // A replaced range is among the rules.
-            Effect::Add | Effect::Replace(_) | Effect::Cdc(_) => {}
+            Effect::Add | Effect::Send(_) | Effect::Replace(_) | Effect::Cdc(_) => {}
         }
         digest
     }
@@ -199,6 +199,7 @@ impl<'a> Digest<'a> {
                 self.add(format_args!("{} {:?}", table.name.key(), table.as_of))
             }
             Some(Source::Files(files)) => self.add(files.read_key()),
+            Some(Source::Kafka(kafka)) => self.add(read_key(kafka)),
             // Its name has its bounds.
             None if source_as_provider(&scan.source)
                 .is_ok_and(|provider| (&*provider as &dyn Any).is::<GenerateSeriesTable>()) => {}

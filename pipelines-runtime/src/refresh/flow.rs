@@ -23,6 +23,8 @@ pub(super) struct FlowOutcome {
     pub reason: String,
     pub tally: Tally,
     pub transaction: Transaction,
+    /// Whether a cap on its batch left some input unread.
+    pub has_more: bool,
 }
 
 pub(crate) struct FlowRun<'a> {
@@ -62,6 +64,7 @@ pub(super) async fn run(
             reason: HAS_RUN_ONCE.to_owned(),
             tally: Tally::default(),
             transaction,
+            has_more: false,
         });
     }
     let mut run = FlowRun::new(
@@ -88,6 +91,7 @@ pub(super) async fn run(
         reason,
         tally: run.tally,
         transaction: run.transaction,
+        has_more: run.binding.has_more,
     })
 }
 
@@ -108,12 +112,15 @@ impl<'a> FlowRun<'a> {
             (_, true) => Purpose::Stream,
             _ => Purpose::Complete,
         };
+        let mut binding = Binding::new(attempt.project, &attempt.dataset.name, purpose, memory);
+        // A full refresh replaces the table in one commit.
+        binding.is_capped = attempt.resolved.refresh == Refresh::Usual;
         Ok(Self {
             attempt,
             flow,
             planned,
             earlier,
-            binding: Binding::new(attempt.project, &attempt.dataset.name, purpose, memory),
+            binding,
             executor: Executor::new(
                 attempt.project.sessions.start(&flow.conf)?,
                 attempt.writes.clone(),
@@ -173,12 +180,17 @@ impl<'a> FlowRun<'a> {
             1 => Some("1 new file".to_owned()),
             count => Some(format!("{count} new files")),
         };
+        let records = (self.binding.new_offsets > 0)
+            .then(|| format!("new records in {}", self.binding.topics.keys().join(", ")));
         let tables = self
             .binding
             .grown_tables
             .iter()
             .map(|table| format!("new rows in {table}"));
-        Ok(Some(files.into_iter().chain(tables).join(", ")).filter(|reason| !reason.is_empty()))
+        Ok(
+            Some(files.into_iter().chain(records).chain(tables).join(", "))
+                .filter(|reason| !reason.is_empty()),
+        )
     }
 
     /// Why what a batch query gave last time says nothing of what it gives now.
@@ -243,6 +255,7 @@ impl<'a> FlowRun<'a> {
                 let files = self.write_rows(rows).await?;
                 self.transaction.change.add(&files)?;
             }
+            Effect::Send(sink) => self.send(rows, sink).await?,
             Effect::OverwritePartitions => self.overwrite_partitions(rows).await?,
             Effect::Replace(range) => self.replace(rows, range).await?,
             Effect::Merge(merge) => self.merge(rows, merge).await?,

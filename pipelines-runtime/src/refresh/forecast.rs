@@ -81,6 +81,7 @@ impl Validated {
             resolved,
             readers: super::Readers::None,
             writes: Writes::default(),
+            only: &[],
         };
         let mut outcomes = Vec::new();
         for (flow, planned) in dataset.flows.iter().zip(&resolved.flows) {

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use pipelines_core::{DatasetKind, DatasetName, Diagnostic, same_name};
+use pipelines_kafka::Topics;
 use pipelines_lakehouse::Appended;
 
 use super::Fingerprint;
@@ -35,6 +36,7 @@ pub(crate) async fn check_history(
         .collect();
     let mut losses = missing_files(resolved, &inputs).await?;
     losses.extend(missing_table_rows(project, resolved, &inputs).await?);
+    losses.extend(missing_records(project, resolved, &inputs).await?);
     losses.extend(unrepeatable_runs(project, resolved).await?);
     if Progress::is_lost(&resolved.stored.table) {
         losses.push("the record of what it read".to_owned());
@@ -95,7 +97,7 @@ async fn missing_files(resolved: &ResolvedDataset, inputs: &[Input]) -> Result<V
         .iter()
         .filter_map(|input| match &input.source {
             Source::Files(files) => Some(&**files),
-            Source::Table(_) => None,
+            _ => None,
         })
         .collect();
     let mut present = HashSet::new();
@@ -148,6 +150,30 @@ async fn missing_files(resolved: &ResolvedDataset, inputs: &[Input]) -> Result<V
         .collect();
     paths.sort();
     Ok(paths)
+}
+
+async fn missing_records(
+    project: &Project,
+    resolved: &ResolvedDataset,
+    inputs: &[Input],
+) -> Result<Vec<String>> {
+    let mut again = Topics::new();
+    for input in inputs {
+        if let Source::Kafka(source) = &input.source {
+            again.extend(project.brokers.whole(source).await?.read);
+        }
+    }
+    let flows = resolved.stored.progress.flows.values();
+    let read = flows.flat_map(|flow| flow.topics.iter().flatten());
+    let losses = read.filter_map(|(name, topic)| {
+        let (partition, lost) = topic.first_missing_from(again.get(name))?;
+        Some(format!(
+            "offsets {} to {} of `{name}` partition {partition}",
+            lost.start,
+            lost.end - 1
+        ))
+    });
+    Ok(losses.collect())
 }
 
 async fn missing_table_rows(

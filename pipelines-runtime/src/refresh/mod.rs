@@ -6,6 +6,7 @@ mod forecast;
 mod full_refresh;
 mod moved_source;
 mod quarantine;
+mod send;
 mod tally;
 mod view;
 mod write;
@@ -18,7 +19,7 @@ pub use forecast::Forecast;
 pub(crate) use full_refresh::check_history;
 use itertools::Itertools;
 use pipelines_core::{DatasetId, Refresh};
-pub(crate) use tally::Tally;
+pub(crate) use tally::{Tally, add_count};
 pub(crate) use view::check_strict;
 
 use crate::Project;
@@ -37,6 +38,26 @@ pub(crate) struct Refreshed {
     pub reason: String,
     pub tally: Tally,
     pub fault: Option<Fault>,
+    /// The flows that a cap on their batch has left behind their input.
+    behind: Vec<String>,
+}
+
+impl Refreshed {
+    /// This batch and the next as one.
+    fn then(mut self, next: Result<Self>) -> Self {
+        let (fault, behind) = match next {
+            Ok(next) => {
+                self.tally.add(next.tally);
+                (next.fault, next.behind)
+            }
+            Err(fault) => (Some(fault), Vec::new()),
+        };
+        Self {
+            fault: self.fault.or(fault),
+            behind,
+            ..self
+        }
+    }
 }
 
 /// How the pipeline reads a table.
@@ -63,6 +84,8 @@ pub(crate) struct Attempt<'a> {
     pub resolved: &'a ResolvedDataset,
     readers: Readers,
     writes: Writes,
+    /// The flows to run, if not all.
+    only: &'a [String],
 }
 
 /// `None` if the run was interrupted first.
@@ -71,14 +94,35 @@ pub(crate) async fn refresh_table(
     job: Job,
     options: &RunOptions,
 ) -> Option<Result<Refreshed>> {
-    let Job {
-        id,
-        refresh,
-        mut resolved,
-        readers,
-        writes,
-    } = job;
-    let (dataset, mut retries) = (&project.pipeline[id], Retries::default());
+    let mut done = match commit_batch(project, &job, job.resolved.clone(), &[], options).await? {
+        Ok(done) => done,
+        failed => return Some(failed),
+    };
+    while !done.behind.is_empty() {
+        // Those files are committed, so a later failure must not discard them.
+        job.writes.forget_targets();
+        let resolved = resolve_again(project, &job).await;
+        let next = commit_batch(project, &job, resolved, &done.behind, options).await?;
+        done = done.then(next);
+    }
+    Some(Ok(done))
+}
+
+async fn resolve_again(project: &Arc<Project>, job: &Job) -> Result<Arc<ResolvedDataset>> {
+    let resolver = Resolver::new(project.clone(), Mode::Run, None);
+    Ok(resolve_dataset(&resolver, job.id, job.refresh, true)
+        .await?
+        .into())
+}
+
+async fn commit_batch(
+    project: &Arc<Project>,
+    job: &Job,
+    mut resolved: Result<Arc<ResolvedDataset>>,
+    only: &[String],
+    options: &RunOptions,
+) -> Option<Result<Refreshed>> {
+    let (dataset, mut retries) = (&project.pipeline[job.id], Retries::default());
     let described =
         |fault: Fault| fault.map(|error| error.at(&dataset.location).about(&dataset.name));
     loop {
@@ -88,8 +132,9 @@ pub(crate) async fn refresh_table(
                     project,
                     dataset,
                     resolved,
-                    readers,
-                    writes: writes.clone(),
+                    readers: job.readers,
+                    writes: job.writes.clone(),
+                    only,
                 };
                 match attempt.run(&retries, options).await {
                     Ok(refreshed) => {
@@ -112,17 +157,11 @@ pub(crate) async fn refresh_table(
         {
             return Some(Err(fault));
         }
-        writes.start_over();
+        job.writes.start_over();
+        project.brokers.forget_offsets();
         // The table's columns and progress may have changed, and so may its inputs'.
         resolved = match project.tables.reload(&dataset.name).await {
-            Ok(_) => resolve_dataset(
-                &Resolver::new(project.clone(), Mode::Run, None),
-                id,
-                refresh,
-                true,
-            )
-            .await
-            .map(Arc::new),
+            Ok(_) => resolve_again(project, job).await,
             Err(fault) => Err(described(fault)),
         };
     }
@@ -182,8 +221,11 @@ impl Attempt<'_> {
     ) -> Result<(Transaction, Refreshed)> {
         let is_full = self.resolved.refresh == Refresh::Full;
         let (mut transaction, mut tally) = (self.begin(options).await?, Tally::default());
-        let (mut outcomes, mut faults) = (Vec::new(), Vec::new());
+        let (mut outcomes, mut faults, mut behind) = (Vec::new(), Vec::new(), Vec::new());
         for (flow, planned) in self.dataset.flows.iter().zip(&self.resolved.flows) {
+            if !self.only.is_empty() && !self.only.contains(&flow.name) {
+                continue;
+            }
             let running = crate::panic::catch(flow::run(self, flow, planned, transaction.clone()));
             match running
                 .await
@@ -192,6 +234,7 @@ impl Attempt<'_> {
                 Ok(outcome) => {
                     transaction = outcome.transaction;
                     tally.add(outcome.tally);
+                    behind.extend(outcome.has_more.then(|| flow.name.clone()));
                     outcomes.push((&flow.name, outcome.kind, outcome.reason));
                 }
                 Err(fault) if is_full || retries.would_retry(&fault) => {
@@ -227,6 +270,7 @@ impl Attempt<'_> {
                 reason,
                 tally,
                 fault,
+                behind,
             },
         ))
     }

@@ -16,6 +16,7 @@ use crate::sources::Purpose;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Origin<'a> {
     Folder(&'a str),
+    Topic(&'a str),
     Stream(&'a str),
     WholeTable(&'a str),
 }
@@ -24,23 +25,35 @@ impl Origin<'_> {
     fn all_of(flow: &FlowProgress) -> impl Iterator<Item = Origin<'_>> {
         let folders = flow.ledgers.keys().map(|root| Origin::Folder(root));
         let streams = flow.streams.keys().map(|table| Origin::Stream(table));
+        let topics = flow
+            .topics
+            .iter()
+            .flatten()
+            .map(|(name, _)| Origin::Topic(name));
         folders
+            .chain(topics)
             .chain(streams)
             .chain(flow.tables.keys().map(|table| Origin::WholeTable(table)))
     }
 
     fn name(&self) -> &str {
-        let (Self::Folder(name) | Self::Stream(name) | Self::WholeTable(name)) = self;
+        let (Self::Folder(name) | Self::Topic(name) | Self::Stream(name) | Self::WholeTable(name)) =
+            self;
         name
     }
 
     fn table(&self) -> Option<&str> {
-        (!matches!(self, Self::Folder(_))).then(|| self.name())
+        (!matches!(self, Self::Folder(_) | Self::Topic(_))).then(|| self.name())
     }
 
     fn overlaps(&self, other: &Self) -> bool {
         let (own, others) = (Path::new(self.name()), Path::new(other.name()));
-        self.table() == other.table() && (own.starts_with(others) || others.starts_with(own))
+        match (self, other) {
+            (Self::Folder(_), Self::Folder(_)) => {
+                own.starts_with(others) || others.starts_with(own)
+            }
+            _ => self == other || self.table().is_some() && self.table() == other.table(),
+        }
     }
 }
 
@@ -54,6 +67,7 @@ impl FlowRun<'_> {
         let folders = self.binding.records.keys().map(|root| Origin::Folder(root));
         let is_read = |origin: &Origin| match origin {
             Origin::Folder(_) => false,
+            Origin::Topic(topic) => self.binding.topics.contains_key(*topic),
             Origin::Stream(table) => !progress.streams[*table].is_idle,
             Origin::WholeTable(_) => self.binding.purpose == Purpose::Once,
         };
@@ -82,6 +96,9 @@ impl FlowRun<'_> {
                 if let Origin::Folder(root) = abandoned {
                     self.check_files(name, old, root, &new).await?;
                 }
+                if let Origin::Topic(topic) = abandoned {
+                    self.check_offsets(name, old, topic)?;
+                }
                 // An event that comes twice changes nothing, and nor does a range that is replaced.
                 if !matches!(self.flow.mode, FlowMode::Cdc(_)) && old.reruns.is_none() {
                     self.check_lineage(name, abandoned, &new).await?;
@@ -89,6 +106,17 @@ impl FlowRun<'_> {
             }
         }
         Ok(())
+    }
+
+    fn check_offsets(&self, name: &str, old: &FlowProgress, topic: &str) -> Result<()> {
+        let before = old.topics.as_ref().and_then(|topics| topics.get(topic));
+        match before.zip(self.binding.topics.get(topic)) {
+            Some((before, now)) if before.overlaps(now) => self.refuse(
+                format!("records of `{topic}` that the flow `{name}` read"),
+                format!("name the flow `{name}` again, or begin after them with startingOffsets"),
+            ),
+            _ => Ok(()),
+        }
     }
 
     /// Files are known by their content. In a folder that the flow has read before, the name must

@@ -22,7 +22,7 @@ impl Tally {
         other
             .expectations
             .into_iter()
-            .for_each(|count| self.add_count(count));
+            .for_each(|count| add_count(&mut self.expectations, count));
     }
 
     /// `view` is the one that the rules are of, if they are not the dataset's own.
@@ -33,26 +33,29 @@ impl Tally {
             .filter(|(rule, _)| rule.complaint.is_none())
         {
             let (name, view) = (rule.name.clone(), view.map(str::to_owned));
-            self.add_count(ExpectationCount {
-                name,
-                action: rule.action,
-                passed: judge.checked - failed,
-                failed,
-                view,
-            });
+            add_count(
+                &mut self.expectations,
+                ExpectationCount {
+                    name,
+                    action: rule.action,
+                    passed: judge.checked - failed,
+                    failed,
+                    view,
+                },
+            );
         }
     }
+}
 
-    fn add_count(&mut self, count: ExpectationCount) {
-        let is_same_rule = |other: &&mut ExpectationCount| {
-            (&other.name, other.action, &other.view) == (&count.name, count.action, &count.view)
-        };
-        match self.expectations.iter_mut().find(is_same_rule) {
-            Some(total) => {
-                (total.passed, total.failed) =
-                    (total.passed + count.passed, total.failed + count.failed)
-            }
-            None => self.expectations.push(count),
+pub(crate) fn add_count(totals: &mut Vec<ExpectationCount>, count: ExpectationCount) {
+    let is_same_rule = |other: &&mut ExpectationCount| {
+        (&other.name, other.action, &other.view) == (&count.name, count.action, &count.view)
+    };
+    match totals.iter_mut().find(is_same_rule) {
+        Some(total) => {
+            (total.passed, total.failed) =
+                (total.passed + count.passed, total.failed + count.failed)
         }
+        None => totals.push(count),
     }
 }

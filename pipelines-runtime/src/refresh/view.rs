@@ -38,14 +38,14 @@ pub(crate) fn check_strict(project: &Project, resolved: &ResolvedDataset) -> Res
     let (flow, Ok(planned)) = (&project.pipeline[resolved.id].flows[0], &resolved.flows[0]) else {
         return Ok(());
     };
-    let files = Input::all_in(&planned.plan)
+    let outside = Input::all_in(&planned.plan)
         .into_iter()
-        .find(|input| matches!(input.source, Source::Files(_)));
+        .find(|input| !matches!(input.source, Source::Table(_)));
     let obstacle = match Fingerprint::why_unrepeatable(project, planned) {
         Some(cause) => cause,
-        None if let Some(files) = files => format!(
-            "it reads the files {}, whose changes are not known row by row",
-            files.source
+        None if let Some(outside) = outside => format!(
+            "it reads {}, whose changes are not known row by row",
+            outside.source
         ),
         None => match Maintenance::of(planned, &*project.sessions.get(&flow.conf)?)? {
             Ok(_) => return Ok(()),
@@ -196,11 +196,11 @@ impl FlowRun<'_> {
             }
             (Ok(maintenance), None) => maintenance,
         };
-        if let Some(files) = changed
+        if let Some(outside) = changed
             .iter()
-            .find(|input| matches!(input, Source::Files(_)))
+            .find(|input| !matches!(input, Source::Table(_)))
         {
-            return recompute(format!("{files} changed"), Some(maintenance), true, true);
+            return recompute(format!("{outside} changed"), Some(maintenance), true, true);
         }
         let mut changes = match Changes::since_last_refresh(self).await? {
             Ok(changes) => changes,

@@ -132,6 +132,7 @@ impl Registration {
                 .option("schema")
                 .map(|columns| columns.sql(conf))
                 .transpose()?,
+            sink: Vec::new(),
             partition_by: partition_by.transpose()?.unwrap_or_default(),
             cluster_by: cluster_by.transpose()?.unwrap_or_default(),
             properties: self

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use arrow::datatypes::{DataType, Field, Fields};
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use pipelines_core::{Diagnostic, FlowMode, did_you_mean};
+use pipelines_core::{DatasetKind, Diagnostic, FlowMode, did_you_mean};
 use pipelines_lakehouse::schema::{COMMENT, Clash, find, storable, widen};
 use pipelines_spark_sql::{parse_schema, type_name};
 
@@ -14,6 +14,9 @@ use crate::plans::{null_of, project, stored_as};
 use crate::project::{Dataset, Flow};
 
 pub(super) fn declared(dataset: &Dataset) -> Result<Option<Fields>> {
+    if dataset.kind == DatasetKind::Sink {
+        return Ok(Some(super::sink::columns()));
+    }
     let Some(sql) = &dataset.options.schema else {
         return Ok(None);
     };

@@ -6,7 +6,7 @@ use arrow::datatypes::Fields;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use itertools::Itertools;
-use pipelines_core::{DatasetId, Diagnostic, Refresh, RefreshPolicy};
+use pipelines_core::{DatasetId, DatasetKind, Diagnostic, Refresh, RefreshPolicy};
 use pipelines_lakehouse::Table;
 
 use super::{Effect, Resolver, columns, definition, effect, quarantine, stored, streaming};
@@ -152,9 +152,11 @@ async fn plan_queries(
         )
         .await;
         let checked = query.and_then(|query| {
-            streaming::check_mode(&query.plan, flow, dataset)
-                .map(|()| query)
-                .map_err(Fault::invalid)
+            if dataset.kind == DatasetKind::Sink {
+                super::sink::check_query(&query.plan, flow, dataset)?;
+            }
+            streaming::check_mode(&query.plan, flow, dataset).map_err(Fault::invalid)?;
+            Ok(query)
         });
         queries.push(checked.map_err(|fault| fault.at(&flow.location)));
     }

@@ -4,7 +4,8 @@ use arrow::datatypes::{Fields, Schema};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::TableReference;
-use pipelines_core::{Action, Diagnostic, FlowMode, MergeAction};
+use pipelines_core::{Action, DatasetKind, Diagnostic, FlowMode, MergeAction};
+use pipelines_kafka::Sink;
 
 use super::columns;
 use crate::changes::{CdcPlan, MergePlan};
@@ -18,6 +19,7 @@ use crate::refresh::Fingerprint;
 pub(crate) enum Effect {
     /// Appends the rows, or for a view, is them.
     Add,
+    Send(Box<Sink>),
     OverwritePartitions,
     /// Takes out the rows for which this is true.
     Replace(Expr),
@@ -90,6 +92,9 @@ pub(super) fn fit(
         session,
     )?;
     let (effect, deletes) = match &flow.mode {
+        FlowMode::Append if dataset.kind == DatasetKind::Sink => {
+            (Effect::Send(super::sink::of(dataset)?.into()), None)
+        }
         FlowMode::Complete | FlowMode::Append => (Effect::Add, None),
         FlowMode::OverwritePartitions => (Effect::OverwritePartitions, None),
         FlowMode::Replace(sql) => {

@@ -7,6 +7,7 @@ mod definition;
 mod effect;
 mod quarantine;
 mod resolver;
+mod sink;
 mod stored;
 mod streaming;
 

@@ -14,7 +14,11 @@ use crate::tables::{Stored, property};
 
 /// Whether a usual refresh adds to rows that are there already.
 pub(super) fn keeps_rows(dataset: &Dataset, stored: &Stored) -> bool {
-    stored.table.exists() && dataset.kind == DatasetKind::StreamingTable
+    stored.table.exists()
+        && matches!(
+            dataset.kind,
+            DatasetKind::StreamingTable | DatasetKind::Sink
+        )
 }
 
 pub(super) fn check_table(

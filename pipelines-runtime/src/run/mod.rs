@@ -1,24 +1,27 @@
 //! A run: refreshes each selected table once its inputs are done, and independent ones side by side.
 
+mod continuous;
 mod report;
 mod schedule;
+mod watch;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use chrono::{DateTime, Utc};
 use pipelines_core::{DatasetId, Diagnostic, Diagnostics};
 pub use report::{DatasetReport, ExpectationCount, RefreshKind, RunReport, Status};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use self::schedule::Schedule;
-use crate::Project;
 use crate::error::{Error, Fault, FaultKind, Result};
 use crate::execute::Writes;
 use crate::refresh::{Job, Readers, Refreshed, Tally, check_history, refresh_table};
 use crate::resolve::Validated;
+use crate::{Project, events};
 
 /// Each refresh uses every core, so more at once only helps to fill the waits for storage.
 const TABLES_AT_ONCE: usize = 8;
@@ -44,47 +47,68 @@ pub struct RunOptions {
     pub cancel: CancellationToken,
 }
 
-impl Validated {
-    /// An error means that the run was refused before it changed anything.
-    pub async fn run(self, options: RunOptions) -> Result<RunReport, Error> {
-        let (project, started_at, start) = (&self.project, self.project.now(), Instant::now());
-        self.check_full_refreshes(&options).await?;
-        let mut reports = self.refresh_all(&options).await;
-        let datasets: Vec<_> = self
-            .graph
-            .in_order()
-            .iter()
-            .filter_map(|id| reports.remove(id))
-            .collect();
-        let interrupted = options.cancel.is_cancelled()
-            && datasets
-                .iter()
-                .any(|dataset| dataset.status == Status::Skipped);
-        let failed = interrupted
-            || datasets
-                .iter()
-                .any(|dataset| dataset.status == Status::Failed);
-        let warn = |what: &str, fault: Fault| project.warn(fault.first().about(what));
-        let removed = project
-            .removed_tables()
-            .await
-            .map_err(|fault| warn("cannot look for removed datasets", fault));
-        let report = RunReport {
-            run_id: project.run_id.clone(),
-            status: if failed {
+impl Project {
+    async fn report(
+        &self,
+        datasets: Vec<DatasetReport>,
+        has_failed: bool,
+        started_at: DateTime<Utc>,
+        duration: Duration,
+    ) -> RunReport {
+        let warn =
+            |fault: Fault| self.warn(fault.first().about("cannot look for removed datasets"));
+        RunReport {
+            run_id: self.run_id.clone(),
+            status: if has_failed {
                 Status::Failed
             } else {
                 Status::Succeeded
             },
             started_at,
-            duration_ms: start.elapsed().as_millis() as u64,
+            duration_ms: duration.as_millis() as u64,
             datasets,
-            removed: removed.unwrap_or_default(),
-            interrupted,
-        };
-        if let Err(fault) = crate::events::record_run(project, &report).await {
-            warn("the run is missing from the event log", fault);
+            removed: self
+                .removed_tables()
+                .await
+                .map_err(warn)
+                .unwrap_or_default(),
+            interrupted: false,
         }
+    }
+
+    /// Moves `events` to the event log, or leaves them if that fails.
+    async fn log(&self, events: &mut Vec<serde_json::Value>) {
+        if events.is_empty() {
+            return;
+        }
+        match events::record(self, events.clone()).await {
+            Ok(()) => events.clear(),
+            Err(fault) => self.warn(fault.first().about("the run is missing from the event log")),
+        }
+    }
+}
+
+impl Validated {
+    /// An error means that the run was refused before it changed anything.
+    pub async fn run(self, options: RunOptions) -> Result<RunReport, Error> {
+        let (project, started_at, start) = (&self.project, self.project.now(), Instant::now());
+        self.check_full_refreshes(&options).await?;
+        let datasets = self.refresh_all(&options).await;
+        let has = |status| datasets.iter().any(|dataset| dataset.status == status);
+        let interrupted = options.cancel.is_cancelled() && has(Status::Skipped);
+        let has_failed = interrupted || has(Status::Failed);
+        let mut events: Vec<_> = datasets
+            .iter()
+            .map(|dataset| events::of_refresh(project, dataset))
+            .collect();
+        let report = RunReport {
+            interrupted,
+            ..project
+                .report(datasets, has_failed, started_at, start.elapsed())
+                .await
+        };
+        events.push(events::of_run(&report));
+        project.log(&mut events).await;
         Ok(report)
     }
 
@@ -109,7 +133,8 @@ impl Validated {
         }
     }
 
-    async fn refresh_all(&self, options: &RunOptions) -> HashMap<DatasetId, DatasetReport> {
+    /// The reports are in the order of the graph.
+    async fn refresh_all(&self, options: &RunOptions) -> Vec<DatasetReport> {
         let mut schedule = Schedule::new(self);
         let at_once = TABLES_AT_ONCE.min(self.project.sessions.memory.plans_at_once());
         let (mut running, mut reports) = (JoinSet::new(), HashMap::new());
@@ -159,13 +184,15 @@ impl Validated {
                 None => match running.join_next().await {
                     Some(finished) => finished
                         .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())),
-                    None => return reports,
+                    None => break,
                 },
             };
             schedule.finish(id, &report);
             self.project.tell(RunEvent::Finished(report.clone()));
             reports.insert(id, report);
         }
+        let in_order = self.graph.in_order().into_iter();
+        in_order.filter_map(|id| reports.remove(&id)).collect()
     }
 }
 
@@ -189,6 +216,7 @@ async fn refresh_and_report(
                 DatasetReport::new(name, Status::Skipped, fault.first().message)
             }
             Some(Err(fault)) => DatasetReport {
+                may_pass: fault.may_pass(),
                 error: Some(fault.first()),
                 ..DatasetReport::new(name, Status::Failed, "")
             },
@@ -197,6 +225,7 @@ async fn refresh_and_report(
                 reason,
                 tally,
                 fault,
+                ..
             })) => {
                 let Tally {
                     rows_written,
@@ -214,6 +243,7 @@ async fn refresh_and_report(
                     },
                     reason,
                 );
+                let may_pass = fault.as_ref().is_some_and(Fault::may_pass);
                 let (refresh, error) = (Some(kind), fault.map(Fault::first));
                 DatasetReport {
                     refresh,
@@ -223,6 +253,7 @@ async fn refresh_and_report(
                     misfits,
                     expectations,
                     error,
+                    may_pass,
                     ..report
                 }
             }

@@ -64,6 +64,8 @@ pub struct DatasetReport {
     pub misfits: u64,
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_text")]
     pub error: Option<Diagnostic>,
+    #[serde(skip)]
+    pub(super) may_pass: bool,
 }
 
 impl DatasetReport {
@@ -80,6 +82,23 @@ impl DatasetReport {
             expectations: Vec::new(),
             misfits: 0,
             error: None,
+            may_pass: false,
+        }
+    }
+
+    /// Adds the counts of a later refresh, and takes its status.
+    pub(super) fn add(&mut self, later: Self) {
+        if later.refresh != Some(RefreshKind::Unchanged) || self.status != Status::Succeeded {
+            (self.refresh, self.reason) = (later.refresh.or(self.refresh), later.reason);
+        }
+        (self.status, self.error) = (later.status, later.error);
+        self.rows_written += later.rows_written;
+        self.rows_deleted += later.rows_deleted;
+        self.rows_quarantined += later.rows_quarantined;
+        self.misfits += later.misfits;
+        self.duration_ms += later.duration_ms;
+        for count in later.expectations {
+            crate::refresh::add_count(&mut self.expectations, count);
         }
     }
 }

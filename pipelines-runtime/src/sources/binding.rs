@@ -1,4 +1,4 @@
-//! Binds the scans of one flow to snapshots and files, and notes what that will have read.
+//! Binds the scans of one flow to snapshots, files and offsets, and notes what that will have read.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -10,10 +10,11 @@ use datafusion::logical_expr::{LogicalPlan, TableScan, TableSource};
 use futures::TryFutureExt;
 use futures::future::try_join_all;
 use pipelines_core::{DatasetName, Diagnostic};
+use pipelines_kafka::{KafkaSource, Topics};
 use pipelines_lakehouse::ScanOptions;
 
 use super::files::{Hashing, Memory, encode_columns};
-use super::{FileInput, Input, Source, TableInput, table_stream, visit};
+use super::{FileInput, Input, Source, TableInput, kafka, table_stream, visit};
 use crate::Project;
 use crate::error::{Fault, Result};
 use crate::progress::{FlowProgress, Position, Records};
@@ -46,6 +47,12 @@ pub(crate) struct Binding<'a> {
     /// The tables in which streams found new rows.
     pub grown_tables: Vec<DatasetName>,
     has_skipped_commits: bool,
+    /// What the scans so far will have read of each topic.
+    pub topics: Topics,
+    pub new_offsets: u64,
+    /// Whether a source's cap on a batch holds, and whether one has left records for the next.
+    pub is_capped: bool,
+    pub has_more: bool,
 }
 
 fn address(scan: &TableScan) -> usize {
@@ -79,13 +86,23 @@ impl<'a> Binding<'a> {
             new_files: 0,
             grown_tables: Vec::new(),
             has_skipped_commits: false,
+            topics: Topics::new(),
+            new_offsets: 0,
+            is_capped: false,
+            has_more: false,
         }
     }
 
     /// Whether progress is worth a commit though there are no rows: files that were only touched need
-    /// not be hashed again, and commits that were passed over need not be kept.
+    /// not be hashed again, commits that were passed over need not be kept, and where a stream of an
+    /// empty topic begins must be.
     pub fn is_worth_recording(&self) -> bool {
-        self.has_skipped_commits || self.records.values().any(|records| !records.is_empty())
+        let earlier = self.memory.and_then(|memory| memory.flow.topics.as_ref());
+        let has_other_topics =
+            self.purpose == Purpose::Stream && self.progress.topics.as_ref() != earlier;
+        self.has_skipped_commits
+            || has_other_topics
+            || self.records.values().any(|records| !records.is_empty())
     }
 
     /// What the ledger of each source gains. New files are hashed once this is awaited.
@@ -115,6 +132,10 @@ impl<'a> Binding<'a> {
             }
             Source::Files(files) => {
                 flow.listings.get(&files.read_key()) == Some(&files.digest().await?)
+            }
+            Source::Kafka(source) => {
+                let batch = self.project.brokers.whole(source).await?;
+                flow.listings.get(&kafka::read_key(source)) == Some(&kafka::digest(&batch))
             }
         })
     }
@@ -181,6 +202,7 @@ impl<'a> Binding<'a> {
                 let provider = match &input.source {
                     Source::Table(table) => self.bind_table(table, &input).await?,
                     Source::Files(files) => self.bind_files(files, &input).await?,
+                    Source::Kafka(source) => self.bind_topics(source, &input).await?,
                 };
                 self.bound.insert(address, provider_as_source(provider));
             }
@@ -244,6 +266,45 @@ impl<'a> Binding<'a> {
         self.has_skipped_commits |= read.is_some_and(|read| !read.has_same_rows(&stored));
         self.progress.streams.insert(key, Position::of(&stored));
         Ok(stored.table.scan(files, ScanOptions::default()))
+    }
+
+    async fn bind_topics(
+        &mut self,
+        source: &KafkaSource,
+        input: &Input,
+    ) -> Result<Arc<dyn TableProvider>> {
+        let brokers = &self.project.brokers;
+        let batch = if input.streaming {
+            let read = self.memory.and_then(|memory| memory.flow.topics.as_ref());
+            brokers
+                .next_batch(source, read, source.cap.filter(|_| self.is_capped))
+                .await?
+        } else {
+            brokers.whole(source).await?
+        };
+        if input.streaming || self.purpose == Purpose::Once {
+            for (name, read) in &batch.read {
+                if self.topics.entry(name.clone()).or_insert(read.clone()) != read {
+                    let diagnostic = Diagnostic::new(format!(
+                        "a flow keeps one place in the topic `{name}`, but this one reads it in two ways"
+                    ));
+                    return Err(Fault::data(
+                        diagnostic.hint("give each read a flow of its own"),
+                    ));
+                }
+            }
+            self.progress
+                .topics
+                .get_or_insert_default()
+                .extend(batch.read.clone());
+            self.new_offsets += batch.offsets();
+            self.has_more |= batch.has_more;
+        } else if self.purpose == Purpose::Complete {
+            self.progress
+                .listings
+                .insert(kafka::read_key(source), kafka::digest(&batch));
+        }
+        Ok(batch.into_table(brokers.cluster(&source.connection)?))
     }
 
     async fn bind_files(

@@ -27,8 +27,18 @@ pub(crate) struct FileInput {
     pub options: Vec<(String, String)>,
     project_root: PathBuf,
     listing: OnceCell<Listing>,
+    pub settling: Settling,
     /// Set when the columns were inferred. They hold for these files and no later ones.
     pub inferred: Option<Inferred>,
+}
+
+/// What is done about files that may still be being written.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Settling {
+    /// Someone started the run, and so holds the files to be complete.
+    Assumed,
+    LeaveOut,
+    WaitForAll,
 }
 
 #[derive(Debug)]
@@ -98,20 +108,26 @@ impl FileInput {
             options,
             project_root,
             listing: OnceCell::new(),
+            settling: Settling::Assumed,
             inferred: None,
         })
     }
 
     pub async fn listing(&self) -> Result<&Listing> {
-        let source = self.source.clone();
-        self.listing
-            .get_or_try_init(|| blocking(move || Ok(source.list()?)))
-            .await
+        let (source, settling) = (self.source.clone(), self.settling);
+        let list = move || match settling {
+            Settling::Assumed => Ok(source.list()?),
+            _ => Ok(source.list_settled(settling == Settling::WaitForAll)?),
+        };
+        self.listing.get_or_try_init(|| blocking(list)).await
     }
 
     /// What progress knows the source by: its root, from the project's folder if it is named so.
     pub async fn root_key(&self) -> Result<String> {
         let root = &self.listing().await?.root;
+        if !self.source.is_local() {
+            return Ok(root.display().to_string());
+        }
         let parts = root
             .strip_prefix(&self.project_root)
             .unwrap_or(root)

@@ -1,8 +1,9 @@
 //! What a plan reads. A resolved plan holds unbound scans, which know only their columns; each is
-//! bound to files or a snapshot when its flow's turn comes.
+//! bound to files, offsets or a snapshot when its flow's turn comes.
 
 mod binding;
 mod files;
+mod kafka;
 mod table_stream;
 mod time_travel;
 
@@ -16,8 +17,10 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::DefaultTableSource;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-pub(crate) use files::{FileInput, Memory, hash_files};
+pub(crate) use files::{FileInput, Memory, Settling, hash_files};
+pub(crate) use kafka::{Brokers, read_key};
 use pipelines_core::{DatasetName, Diagnostic};
+use pipelines_kafka::KafkaSource;
 
 pub(crate) use time_travel::snapshot_at;
 
@@ -35,6 +38,7 @@ pub(crate) struct Input {
 pub(crate) enum Source {
     Table(TableInput),
     Files(Arc<FileInput>),
+    Kafka(Arc<KafkaSource>),
 }
 
 #[derive(Clone, Debug)]
@@ -50,6 +54,7 @@ impl std::fmt::Display for Source {
         match self {
             Self::Table(table) => table.name.fmt(f),
             Self::Files(files) => f.write_str(&files.path),
+            Self::Kafka(kafka) => kafka.subscription.fmt(f),
         }
     }
 }
@@ -59,6 +64,7 @@ impl Input {
         let name = match &self.source {
             Source::Table(input) => input.name.table().to_owned(),
             Source::Files(_) => "read_files".to_owned(),
+            Source::Kafka(_) => "read_kafka".to_owned(),
         };
         scan_of(&name, Arc::new(self))
     }

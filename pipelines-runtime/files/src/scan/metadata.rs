@@ -61,7 +61,8 @@ struct Run {
 impl Origins {
     /// The batch's rows from `row` on are those of `file` from `index` on.
     pub fn start_file(&mut self, root: &Path, file: &SourceFile, index: u64, row: usize) {
-        let url = format!("file://{}", root.join(&file.path).display()).into();
+        let scheme = if root.is_absolute() { "file://" } else { "" };
+        let url = format!("{scheme}{}", root.join(&file.path).display()).into();
         let (size, modified_micros) = (file.size as i64, file.modified_micros);
         self.start(Run {
             url,

@@ -30,6 +30,9 @@ pub enum Commit {
 impl TableChange {
     /// Makes this change, and any change of definition, if the table is still at the same version.
     pub async fn commit(self) -> Result<Commit> {
+        if !self.table.exists() && !self.table.folder.services.is_local() {
+            self.table.folder.check_exclusive_creation().await?;
+        }
         self.table.publish(self.prepare().await?).await
     }
 

@@ -136,7 +136,7 @@ impl Finder {
                     name,
                     arg: FunctionArgExpr::Expr(value),
                     ..
-                } => options.push((name.value.clone(), constant_text(value)?)),
+                } => options.push((name.value.clone(), option_text(value)?)),
                 FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) if is_function => {
                     positional.push(constant_text(value)?)
                 }
@@ -160,6 +160,22 @@ impl Finder {
             wants_metadata: false,
             span: Span::try_from_sqlparser_span(span),
         }))
+    }
+}
+
+/// A constant, or `secret('VARIABLE')`.
+fn option_text(written: &Expr) -> Result<String> {
+    let Expr::Function(call) = written else {
+        return constant_text(written);
+    };
+    match &call.args {
+        _ if !same_name(&call.name.to_string(), "secret") => constant_text(written),
+        ast::FunctionArguments::List(list)
+            if let [FunctionArg::Unnamed(FunctionArgExpr::Expr(variable))] = &list.args[..] =>
+        {
+            Ok(pipelines_core::secret::reference(&constant_text(variable)?))
+        }
+        _ => plan_err!("`secret` takes the name of an environment variable").at(written.span()),
     }
 }
 
