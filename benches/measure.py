@@ -57,12 +57,19 @@ def peer(folder: Path, *arguments: str) -> Timing:
     return timed([sys.executable, str(HERE / "duckdb_peer.py"), *arguments], folder)
 
 
+def release_build(binary: str) -> str:
+    build = ["cargo", "build", "--release", "--workspace", "--bin", binary, "--message-format=json"]
+    messages = subprocess.run(build, cwd=HERE, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
+    return str(next(path for line in messages if (path := json.loads(line).get("executable"))))
+
+
 @dataclass
 class Bench:
     binary: str
     scratch: Path
     rows: int
     rounds: int
+    minutes: int
     # Our seconds and DuckDB's, for the chart.
     races: dict[str, tuple[float, float]] = field(default_factory=dict)
 

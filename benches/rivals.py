@@ -1,11 +1,10 @@
 """Orders in SQL beside the same pipeline in Spark, and in Rust."""
 
-import json
+import dataclasses
 import shutil
-import subprocess
 
 from first_runs import check_table, check_tables
-from measure import HERE, Bench, median, peer, timed
+from measure import Bench, median, peer, release_build, timed
 
 
 def spark(bench: Bench) -> None:
@@ -20,10 +19,7 @@ def spark(bench: Bench) -> None:
 
 
 def rust(bench: Bench) -> None:
-    build = ["cargo", "build", "--release", "--workspace", "--bin", "orders", "--message-format=json"]
-    messages = subprocess.run(build, cwd=HERE, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
-    binary = next(path for line in messages if (path := json.loads(line).get("executable")))
-    in_rust = Bench(binary, bench.scratch, bench.rows, bench.rounds)
+    in_rust = dataclasses.replace(bench, binary=release_build("orders"))
     folder, in_sql = bench.workload("orders", "rust"), bench.workload("orders")
     shutil.rmtree(folder / "transformations")
     rounds = [(in_rust.run_afresh(folder), bench.run_afresh(in_sql)) for _ in range(bench.rounds)]

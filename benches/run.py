@@ -13,6 +13,7 @@ import first_runs
 import later_runs
 import rivals
 import scale
+import streams
 from measure import Bench
 
 ALL: list[Callable[[Bench], None]] = [
@@ -26,6 +27,8 @@ ALL: list[Callable[[Bench], None]] = [
     later_runs.small_runs,
     rivals.rust,
     rivals.spark,
+    streams.kafka_throughput,
+    streams.kafka_delay,
     scale.more_datasets,
     scale.more_files,
     scale.more_rows,
@@ -39,9 +42,10 @@ if __name__ == "__main__":
     parser.add_argument("benchmarks", nargs="*", default=list(BENCHMARKS), help=", ".join(BENCHMARKS))
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--minutes", type=int, default=10, help="of the continuous run")
     parser.add_argument("--chart", type=Path, help="the SVG file to draw the races with DuckDB in")
     args = parser.parse_args()
-    bench = Bench(str(args.binary.resolve()), args.scratch.resolve(), args.rows, args.rounds)
+    bench = Bench(str(args.binary.resolve()), args.scratch.resolve(), args.rows, args.rounds, args.minutes)
     for chosen in args.benchmarks:
         BENCHMARKS[chosen](bench)
     if args.chart:

@@ -26,5 +26,5 @@ pub use name::{DatasetName, Namespace, same_name, split_name};
 pub use partitioning::{PartitionField, Transform, parse_column_names, parse_partitioning};
 pub use pipeline::{DatasetId, Pipeline};
 pub use selection::{Refresh, RefreshRequest, Selection};
-pub use spec::Spec;
+pub use spec::{RestCatalogSpec, Spec};
 pub use suggest::did_you_mean;

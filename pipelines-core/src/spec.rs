@@ -16,10 +16,11 @@ const FILE_NAMES: [&str; 4] = [
     "spark-pipeline.yml",
     "spark-pipeline.yaml",
 ];
-const KEYS: [&str; 6] = [
+const KEYS: [&str; 7] = [
     "name",
     "storage",
     "catalog",
+    "rest_catalog",
     "schema",
     "configuration",
     "libraries",
@@ -33,11 +34,28 @@ pub struct Spec {
     pub root: PathBuf,
     /// The warehouse, as it was written: a path or a URL.
     pub storage: String,
+    pub rest_catalog: Option<RestCatalogSpec>,
     pub namespace: Namespace,
     pub conf: Conf,
     /// `None` when the spec lists none.
     libraries: Option<Vec<String>>,
     location: Location,
+}
+
+/// Its secrets are references to the environment.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "keys such as `uri: https://host/path`"
+)]
+pub struct RestCatalogSpec {
+    pub uri: String,
+    pub warehouse: Option<String>,
+    pub token: Option<String>,
+    pub client_id: Option<String>,
+    pub client_secret: Option<String>,
+    pub scope: Option<String>,
+    pub oauth2_server_uri: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -46,6 +64,7 @@ struct SpecFile {
     name: String,
     storage: Option<String>,
     catalog: Option<String>,
+    rest_catalog: Option<RestCatalogSpec>,
     #[serde(alias = "database")]
     schema: Option<String>,
     configuration: Option<BTreeMap<String, String>>,
@@ -121,6 +140,7 @@ impl Spec {
             name: parsed.name,
             root,
             storage: parsed.storage.unwrap_or_else(|| "warehouse".to_owned()),
+            rest_catalog: parsed.rest_catalog,
             namespace: Namespace {
                 catalog: parsed.catalog.unwrap_or_else(|| "lakehouse".to_owned()),
                 schema,

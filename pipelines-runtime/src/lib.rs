@@ -4,6 +4,7 @@
 //! of a dry run, and running that gives a [`RunReport`].
 
 mod admin;
+mod catalog;
 mod changes;
 mod context;
 mod error;

@@ -3,10 +3,12 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
+use itertools::Itertools;
 use pipelines_core::{Declarations, Diagnostic, Diagnostics, Pipeline, Spec, Sql};
-use pipelines_lakehouse::{Services, Warehouse};
+use pipelines_lakehouse::Services;
 
-use crate::error::{Error, Fault};
+use crate::catalog::open_warehouse;
+use crate::error::Error;
 use crate::registry::{self, QueryFunction};
 use crate::run::{Observer, RunEvent};
 use crate::session::Sessions;
@@ -52,8 +54,7 @@ impl Project {
     /// As [`Self::load`], with the chance to wrap or replace the store, the clock and the ids.
     pub fn load_with(spec: Spec, adapt: impl FnOnce(&mut Services)) -> Result<Arc<Self>, Error> {
         let in_spec = |error: Diagnostic| Error::invalid(error.at(spec.location()));
-        let mut warehouse = Warehouse::open(&spec.root, &spec.storage)
-            .map_err(|error| in_spec(Fault::from(error).first()))?;
+        let mut warehouse = open_warehouse(&spec).map_err(|fault| in_spec(fault.first()))?;
         adapt(&mut warehouse.services);
         let run_id = (warehouse.services.ids)().to_string();
         let sessions = Sessions::new(&run_id).map_err(Error::invalid)?;
@@ -65,11 +66,19 @@ impl Project {
         registry::declare_all(&spec, &mut found, &mut errors);
         pipelines_core::sql::read_files(&spec, &mut found, &mut errors);
         let pipeline = Pipeline::assemble(found, &mut errors);
+        let schemas = pipeline
+            .datasets()
+            .filter_map(|(_, dataset)| dataset.name.schema());
+        let schemas = schemas
+            .chain([spec.namespace.schema.as_str()])
+            .unique()
+            .map(str::to_owned)
+            .collect();
         Ok(Arc::new(Self {
             spec,
             pipeline,
             errors,
-            tables: Tables::new(warehouse),
+            tables: Tables::new(warehouse, schemas),
             sessions,
             run_id,
             brokers: Brokers::default(),

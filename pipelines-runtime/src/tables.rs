@@ -34,14 +34,17 @@ impl Stored {
 
 pub(crate) struct Tables {
     pub warehouse: Warehouse,
+    /// Those that the pipeline writes to.
+    schemas: Vec<String>,
     folders: Mutex<Arc<OnceCell<Arc<HashSet<DatasetName>>>>>,
     loaded: Mutex<HashMap<DatasetName, Stored>>,
 }
 
 impl Tables {
-    pub fn new(warehouse: Warehouse) -> Self {
+    pub fn new(warehouse: Warehouse, schemas: Vec<String>) -> Self {
         Self {
             warehouse,
+            schemas,
             folders: Mutex::default(),
             loaded: Mutex::default(),
         }
@@ -50,7 +53,7 @@ impl Tables {
     /// The names of the warehouse's folders, as they are spelt there. Some may hold no table.
     pub async fn folders(&self) -> Result<Arc<HashSet<DatasetName>>> {
         let list = || async {
-            let folders = self.warehouse.list().await?.into_iter();
+            let folders = self.warehouse.list(&self.schemas).await?.into_iter();
             let names = folders.map(|(schema, table)| DatasetName::table_in(schema, table));
             Result::<_>::Ok(Arc::new(names.collect()))
         };
@@ -104,17 +107,28 @@ impl Tables {
         }
     }
 
-    async fn load(&self, name: &DatasetName) -> Result<Table> {
+    /// The schema and the table of `name`, as the warehouse spells them.
+    async fn spelling(&self, name: &DatasetName) -> Result<(String, String)> {
         let folders = self.folders().await?;
         let folder = folders.get(name).unwrap_or(name);
-        Ok(self
-            .warehouse
-            .load(folder.schema().unwrap_or_default(), folder.table())
-            .await?)
+        Ok((
+            folder.schema().unwrap_or_default().to_owned(),
+            folder.table().to_owned(),
+        ))
+    }
+
+    /// As it was last published.
+    pub async fn quarantine_of(&self, owner: &DatasetName) -> Result<Table> {
+        // A catalog lists only the owner.
+        let (schema, table) = self.spelling(owner).await?;
+        let name = DatasetName::table_in(schema, table).quarantine();
+        let (schema, table) = self.spelling(&name).await?;
+        Ok(self.warehouse.load_from_folder(&schema, &table).await?)
     }
 
     pub async fn reload(&self, name: &DatasetName) -> Result<Stored> {
-        let table = self.load(name).await?;
+        let (schema, table) = self.spelling(name).await?;
+        let table = self.warehouse.load(&schema, &table).await?;
         let progress = Progress::read(&table, name).await?;
         Ok(self.remember(Stored {
             name: name.clone(),
@@ -135,7 +149,7 @@ impl Tables {
     /// A companion as its owner's commit has decided it, published or not. It may not exist.
     pub async fn companion(&self, owner: &Stored, name: &str) -> Result<Table> {
         let table = match name {
-            QUARANTINE => self.load(&owner.name.quarantine()).await?,
+            QUARANTINE => self.quarantine_of(&owner.name).await?,
             hidden => owner.table.hidden_table(hidden).await?,
         };
         Ok(match owner.progress.companions.get(name) {

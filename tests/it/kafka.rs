@@ -154,7 +154,8 @@ fn starting_offsets_hold_for_the_first_run_only() {
 #[test]
 fn a_transaction_at_the_end_of_a_partition_is_no_loss() {
     let broker = Broker::with(&[("in", 2)]);
-    let project = reading(&broker, "subscribe => 'in'");
+    // The mock gives its markers no checksum.
+    let project = reading(&broker, "subscribe => 'in', `kafka.check.crcs` => 'false'");
     let (producer, patience) = (
         producer(&broker.servers(), &[("transactional.id", "x")]),
         Duration::from_secs(60),

@@ -3,7 +3,9 @@
 import gzip
 import io
 import json
+import os
 import random
+import statistics
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -139,3 +141,18 @@ def test_credentials_are_asked_for_and_never_shown(project):
     project.proxy.requests.clear()
     assert "no credentials for S3" in project.cli("run", status=2)[1]
     assert project.proxy.requests == []
+
+
+def test_requests_do_not_grow_with_history(project):
+    """With `-s`, this prints the figures. Medians leave out the runs that do upkeep."""
+    project.sql(EVENTS)
+    small, idle, runs = [], [], 48 * int(os.environ.get("PIPELINES_TEST_DEPTH", "1"))
+    for number in range(runs):
+        arrive(project, number)
+        small.append(project.requests_of_a_run())
+        if number % 16 == 15:
+            idle.append(project.requests_of_a_run())
+    usual = [statistics.median(small[start : start + 16]) for start in range(0, runs, 16)]
+    print(f"by 16 runs: idle {idle}; small {usual}; mean of the last 64 {statistics.mean(small[-64:]):.0f}")
+    assert max(idle) <= idle[0] + 4
+    assert max(usual[1:]) <= usual[0] * 1.25

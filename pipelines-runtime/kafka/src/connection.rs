@@ -73,10 +73,7 @@ impl Connection {
                 config.set(key, value);
                 continue;
             };
-            let value = std::env::var(variable)
-                .ok()
-                .filter(|value| !value.is_empty());
-            let value = value.ok_or_else(|| KafkaError::MissingSecret(variable.to_owned()))?;
+            let value = secret::read(variable).map_err(KafkaError::MissingSecret)?;
             config.set(key, &value);
             secrets.push(value);
         }

@@ -13,8 +13,8 @@ const START_OVER: &str = "to keep the table's rows and go on with what the topic
 pub enum KafkaError {
     #[error("{message}\nhint: {hint}")]
     Option { message: String, hint: String },
-    #[error("the secret `{0}` is not set\nhint: put it in the environment variable of that name")]
-    MissingSecret(String),
+    #[error("{}\nhint: {}", .0.message, .0.hint.as_deref().unwrap_or_default())]
+    MissingSecret(pipelines_core::Diagnostic),
     #[error(
         "cannot reach Kafka at {servers}: {cause}\nhint: check bootstrapServers and kafka.security.protocol, and that the brokers are up"
     )]

@@ -20,6 +20,14 @@ pub enum LakehouseError {
         "the store does not honour `If-None-Match`, so commits that race could be lost\nhint: keep the warehouse in one that does"
     )]
     NoConditionalPut,
+    #[error("a catalog's address is an https:// or http:// URL with no credentials in it")]
+    CatalogAddress,
+    #[error("cannot reach the catalog at {0}")]
+    CatalogUnavailable(String),
+    #[error(
+        "the catalog refused, at {0}\nhint: check `rest_catalog` in the spec, and what its credentials may do"
+    )]
+    CatalogRefused(String),
     #[error("the table uses {0}, which cannot be read here")]
     Unsupported(String),
     #[error(
@@ -60,7 +68,8 @@ impl LakehouseError {
     /// Whether trying again may help.
     pub fn is_passing(&self) -> bool {
         use object_store::Error::{PermissionDenied, Unauthenticated};
-        matches!(self, Self::Store(cause) if !matches!(cause, PermissionDenied { .. } | Unauthenticated { .. }))
+        matches!(self, Self::CatalogUnavailable(_))
+            || matches!(self, Self::Store(cause) if !matches!(cause, PermissionDenied { .. } | Unauthenticated { .. }))
     }
 
     pub(crate) fn damaged(path: impl ToString, cause: impl ToString) -> Self {

@@ -5,6 +5,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::{Error, ObjectMeta, ObjectStoreExt, PutMode};
 
+use crate::rest::Entry;
 use crate::warehouse::child;
 use crate::{LakehouseError, Result, Services};
 
@@ -18,6 +19,8 @@ const HINT: &str = "metadata/version-hint.text";
 pub(crate) struct Folder {
     pub services: Services,
     path: Path,
+    /// Set when a catalog, and not the version files here, says what the table is.
+    pub entry: Option<Entry>,
 }
 
 /// A version file as it was read.
@@ -40,7 +43,24 @@ pub(crate) fn version_number(file: &str) -> Option<u64> {
 
 impl Folder {
     pub fn new(services: Services, path: Path) -> Self {
-        Self { services, path }
+        Self {
+            services,
+            path,
+            entry: None,
+        }
+    }
+
+    /// The folder at a location that a catalog gave.
+    pub fn at(services: &Services, location: &str) -> Result<Self> {
+        let (services, path) = services.reaching(location)?;
+        Ok(Self::new(services, path))
+    }
+
+    pub fn listed_as(self, entry: Entry) -> Self {
+        Self {
+            entry: Some(entry),
+            ..self
+        }
     }
 
     pub fn location(&self) -> String {
@@ -232,6 +252,9 @@ impl Folder {
 
     /// The table is whole until its newest version goes, and gone after that.
     pub async fn remove(&self) -> Result<()> {
+        if let Some(entry) = &self.entry {
+            entry.remove().await?;
+        }
         for number in self.version_numbers().await? {
             self.delete(&version_file(number)).await?;
         }

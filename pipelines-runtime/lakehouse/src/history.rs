@@ -41,10 +41,13 @@ pub(crate) fn changes_rows(snapshot: &Snapshot) -> bool {
     let summary = snapshot.summary();
     match summary.operation {
         Operation::Replace => false,
-        Operation::Append => summary
-            .additional_properties
-            .get("added-data-files")
-            .is_some_and(|count| count != "0"),
+        // Counts of nothing are left out, but another engine may leave them all out.
+        Operation::Append => match summary.additional_properties.get("added-data-files") {
+            Some(count) => count != "0",
+            None => !summary
+                .additional_properties
+                .contains_key("total-data-files"),
+        },
         Operation::Overwrite | Operation::Delete => true,
     }
 }

@@ -45,8 +45,19 @@ impl PartialEq for LiveFile {
     }
 }
 
-fn positions_in(deletes: &[ManifestEntryRef]) -> u64 {
-    deletes.iter().map(|entry| entry.record_count()).sum()
+fn positions_in<'a>(deletes: impl IntoIterator<Item = &'a ManifestEntryRef>) -> u64 {
+    deletes.into_iter().map(|entry| entry.record_count()).sum()
+}
+
+/// The same for files from before and after a partition column was widened.
+fn partition_of(entry: &ManifestEntryRef) -> Struct {
+    let values = entry.data_file().partition().iter();
+    values.map(|value| value.map(widest)).collect()
+}
+
+/// Other engines write delete files that list rows of any data file in a partition.
+fn is_shared(deletes: &ManifestEntryRef) -> bool {
+    deletes.data_file().referenced_data_file().is_none()
 }
 
 impl LiveFile {
@@ -60,14 +71,24 @@ impl LiveFile {
         }
     }
 
-    /// The same for files from before and after a partition column was widened.
     pub(crate) fn partition(&self) -> Struct {
-        let values = self.entry.data_file().partition().iter();
-        values.map(|value| value.map(widest)).collect()
+        partition_of(&self.entry)
     }
 
     pub fn size(&self) -> u64 {
         self.entry.file_size_in_bytes()
+    }
+
+    pub(crate) fn has_shared_deletes(&self) -> bool {
+        self.deletes
+            .iter()
+            .chain(self.only.iter().flatten())
+            .any(is_shared)
+    }
+
+    /// Whether [`Self::rows`] is exact. Two delete files may list the same row.
+    pub(crate) fn is_counted(&self) -> bool {
+        self.only.is_none() && self.deletes.len() < 2 && !self.has_shared_deletes()
     }
 
     /// How many of its rows count.
@@ -81,7 +102,9 @@ impl LiveFile {
             .iter()
             .map(|range| range.end - range.start)
             .sum();
-        candidates.saturating_sub(positions_in(&self.deletes) + pending)
+        candidates.saturating_sub(
+            positions_in(self.deletes.iter().filter(|entry| !is_shared(entry))) + pending,
+        )
     }
 
     /// Pairs data files with their delete files. Each entry comes with the id of its partition spec.
@@ -91,6 +114,7 @@ impl LiveFile {
         let unsupported = |what: &str| LakehouseError::Unsupported(what.to_owned());
         let mut files = Vec::new();
         let mut deletes: HashMap<String, Vec<ManifestEntryRef>> = HashMap::new();
+        let mut shared: HashMap<_, Vec<ManifestEntryRef>> = HashMap::new();
         for (spec_id, entry) in entries {
             if entry.file_format() != DataFileFormat::Parquet {
                 return Err(unsupported(&format!("{} files", entry.file_format())));
@@ -98,16 +122,29 @@ impl LiveFile {
             match entry.content_type() {
                 DataContentType::Data => files.push(Self::new(entry, spec_id)),
                 DataContentType::PositionDeletes => {
-                    let target = entry.data_file().referenced_data_file();
-                    let target =
-                        target.ok_or_else(|| unsupported("delete files that span data files"))?;
-                    deletes.entry(target).or_default().push(entry);
+                    match entry.data_file().referenced_data_file() {
+                        Some(target) => deletes.entry(target).or_default().push(entry),
+                        None => shared
+                            .entry((spec_id, partition_of(&entry)))
+                            .or_default()
+                            .push(entry),
+                    }
                 }
                 DataContentType::EqualityDeletes => return Err(unsupported("equality deletes")),
             }
         }
         for file in &mut files {
             file.deletes = deletes.remove(file.entry.file_path()).unwrap_or_default();
+            if !shared.is_empty() {
+                let in_partition = shared
+                    .get(&(file.spec_id, file.partition()))
+                    .into_iter()
+                    .flatten();
+                let is_later = |entry: &&ManifestEntryRef| {
+                    entry.sequence_number() >= file.entry.sequence_number()
+                };
+                file.deletes.extend(in_partition.filter(is_later).cloned());
+            }
         }
         files.sort_by_key(|file| file.entry.sequence_number().unwrap_or(i64::MAX));
         Ok(files)

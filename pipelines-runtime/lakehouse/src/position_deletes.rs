@@ -1,9 +1,11 @@
-//! Position delete files, each of which lists deleted rows of one data file.
+//! Position delete files. Each that is written here lists deleted rows of one data file.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, DictionaryArray, Int8Array, Int64Array, RecordBatch, StringArray};
+use arrow::compute::kernels::cmp::eq;
+use arrow::compute::{cast, filter_record_batch};
 use arrow::datatypes::{DataType, Field, Int64Type, Schema};
 use iceberg::spec::{DataContentType, DataFile, DataFileBuilder, DataFileFormat, Datum, Struct};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
@@ -19,7 +21,12 @@ use crate::{LakehouseError, Result, Table};
 const FILE_PATH: (&str, i32) = ("file_path", 2147483546);
 const POSITION: (&str, i32) = ("pos", 2147483545);
 
-pub(crate) async fn read(folder: &Folder, files: &[String]) -> Result<Vec<i64>> {
+/// With `data_file`, only the positions that are listed for it.
+pub(crate) async fn read(
+    folder: &Folder,
+    files: &[String],
+    data_file: Option<&str>,
+) -> Result<Vec<i64>> {
     let mut positions = Vec::new();
     for file in files {
         let damaged = |cause: &dyn std::fmt::Display| {
@@ -27,16 +34,29 @@ pub(crate) async fn read(folder: &Folder, files: &[String]) -> Result<Vec<i64>> 
         };
         let reader = ParquetRecordBatchReaderBuilder::try_new(folder.read(file).await?)
             .map_err(|error| damaged(&error))?;
-        let mask = ProjectionMask::columns(reader.parquet_schema(), [POSITION.0]);
+        let wanted = data_file
+            .map(|_| FILE_PATH.0)
+            .into_iter()
+            .chain([POSITION.0]);
+        let mask = ProjectionMask::columns(reader.parquet_schema(), wanted);
         for batch in reader
             .with_projection(mask)
             .with_batch_size(1 << 16)
             .build()?
         {
-            let batch = batch.map_err(|error| damaged(&error))?;
+            let mut batch = batch.map_err(|error| damaged(&error))?;
+            if let Some(data_file) = data_file {
+                let paths = batch
+                    .column_by_name(FILE_PATH.0)
+                    .ok_or_else(|| damaged(&"it has no paths"))?;
+                let is_listed = eq(
+                    &cast(paths, &DataType::Utf8)?,
+                    &StringArray::new_scalar(data_file),
+                )?;
+                batch = filter_record_batch(&batch, &is_listed)?;
+            }
             let column = batch
-                .columns()
-                .first()
+                .column_by_name(POSITION.0)
                 .and_then(|column| column.as_primitive_opt::<Int64Type>());
             positions.extend(
                 column

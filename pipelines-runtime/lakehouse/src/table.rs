@@ -50,7 +50,7 @@ impl Table {
         Self::new(folder, Some(version), metadata)
     }
 
-    fn blank(folder: Folder) -> Result<Self> {
+    pub(crate) fn blank(folder: Folder) -> Result<Self> {
         let builder = TableMetadataBuilder::new(
             Schema::builder().build()?,
             UnboundPartitionSpec::builder().build(),
@@ -85,13 +85,21 @@ impl Table {
         })
     }
 
-    /// The newest version of this table.
-    pub async fn reload(&self) -> Result<Self> {
-        Self::load(self.folder.clone()).await
-    }
-
     /// Whether another version has been committed since this one was loaded.
     pub async fn is_outdated(&self) -> Result<bool> {
+        if let Some(entry) = &self.folder.entry {
+            let state = |table: &Self| {
+                let metadata = &table.committed;
+                (
+                    table.uuid(),
+                    metadata.last_updated_ms(),
+                    metadata.current_snapshot_id(),
+                    metadata.current_schema_id(),
+                )
+            };
+            let newest = entry.load(&self.folder.services).await?;
+            return Ok(newest.as_ref().map(state) != self.exists().then(|| state(self)));
+        }
         Ok(self
             .folder
             .read_if_exists(&version_file(self.version_number() + 1))
@@ -155,7 +163,7 @@ impl Table {
     /// the table is keeps a copy from ever touching the original's files.
     pub(crate) fn relative<'a>(&self, location: &'a str) -> Result<&'a str> {
         let inside = location
-            .strip_prefix(self.committed.location())
+            .strip_prefix(self.committed.location().trim_end_matches('/'))
             .and_then(|rest| rest.strip_prefix('/'));
         inside
             .filter(|file| !file.split('/').any(|part| part == ".."))

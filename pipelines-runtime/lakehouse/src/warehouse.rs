@@ -11,6 +11,7 @@ use pipelines_s3::Address;
 use uuid::Uuid;
 
 use crate::folder::Folder;
+use crate::rest::{Entry, RestCatalog};
 use crate::{DurableLocalStore, LakehouseError, Result, Table};
 
 /// All that tables take from the outside world.
@@ -37,6 +38,26 @@ impl Services {
         self.origin.is_empty()
     }
 
+    /// These services with the store that holds `location`, and its path there.
+    pub(crate) fn reaching(&self, location: &str) -> Result<(Self, Path)> {
+        if let Some(address) = Address::parse(location).transpose()? {
+            let (store, origin) = (address.store()?, address.origin().into());
+            return Ok((
+                Self {
+                    store,
+                    origin,
+                    ..self.clone()
+                },
+                address.key,
+            ));
+        }
+        let local = location.strip_prefix("file:").unwrap_or(location);
+        let path = Path::parse(local.trim_start_matches('/')).ok();
+        let path = path.filter(|_| local.starts_with('/') && self.is_local());
+        let unsupported = || LakehouseError::Unsupported(format!("the location {location}"));
+        Ok((self.clone(), path.ok_or_else(unsupported)?))
+    }
+
     /// As metadata records it. It is not encoded, since readers disagree on decoding URLs.
     pub(crate) fn location(&self, path: &Path) -> String {
         format!("{}/{path}", self.origin)
@@ -52,6 +73,8 @@ impl fmt::Debug for Services {
 #[derive(Clone, Debug)]
 pub struct Warehouse {
     pub services: Services,
+    /// In place of the folders, it lists the tables and decides their commits.
+    pub catalog: Option<Arc<RestCatalog>>,
     root: Path,
 }
 
@@ -61,6 +84,7 @@ impl Warehouse {
         if let Some(address) = Address::parse(storage).transpose()? {
             return Ok(Self {
                 services: Services::new(address.store()?, &address.origin()),
+                catalog: None,
                 root: address.key,
             });
         }
@@ -91,12 +115,24 @@ impl Warehouse {
             .ok_or_else(|| invalid("its path is not UTF-8".to_owned()))?;
         let root = Path::parse(text).map_err(|error| invalid(error.to_string()))?;
         let services = Services::new(Arc::new(DurableLocalStore::new(&folder)), "");
-        Ok(Self { services, root })
+        Ok(Self {
+            services,
+            catalog: None,
+            root,
+        })
     }
 
-    /// The schema and name of every folder that may hold a table.
-    pub async fn list(&self) -> Result<Vec<(String, String)>> {
+    /// The schema and name of every folder that may hold a table. A catalog may have a whole
+    /// company's tables, so of those only the ones in `schemas` are listed.
+    pub async fn list(&self, schemas: &[String]) -> Result<Vec<(String, String)>> {
         let mut names = Vec::new();
+        if let Some(catalog) = &self.catalog {
+            for schema in schemas {
+                let tables = catalog.tables_in(schema).await?;
+                names.extend(tables.into_iter().map(|table| (schema.clone(), table)));
+            }
+            return Ok(names);
+        }
         for schema in self.folders_in(&self.root).await? {
             let tables = self.folders_in(&child(&self.root, &schema)).await?;
             names.extend(tables.into_iter().map(|table| (schema.clone(), table)));
@@ -120,6 +156,27 @@ impl Warehouse {
 
     /// The newest version of a table, or a blank one if it does not exist.
     pub async fn load(&self, schema: &str, table: &str) -> Result<Table> {
+        let Some(catalog) = self.catalog.clone() else {
+            return self.load_from_folder(schema, table).await;
+        };
+        let entry = Entry {
+            catalog,
+            schema: schema.to_owned(),
+            table: table.to_owned(),
+        };
+        if let Some(table) = entry.load(&self.services).await? {
+            return Ok(table);
+        }
+        // A table keeps its folder when it is renamed, and upkeep of a new one there would empty it.
+        let path = child(
+            &child(&self.root, schema),
+            &format!("{table}-{}", (self.services.ids)().simple()),
+        );
+        Table::blank(Folder::new(self.services.clone(), path).listed_as(entry))
+    }
+
+    /// As [`Self::load`], but never from a catalog. Only such a table's commits can be staged.
+    pub async fn load_from_folder(&self, schema: &str, table: &str) -> Result<Table> {
         let path = child(&child(&self.root, schema), table);
         Table::load(Folder::new(self.services.clone(), path)).await
     }

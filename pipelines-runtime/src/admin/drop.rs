@@ -26,9 +26,8 @@ impl Project {
             };
             self.change_table(&holder.name, forget).await?;
             self.tables
-                .reload(&holder.name.quarantine())
+                .quarantine_of(&holder.name)
                 .await?
-                .table
                 .remove()
                 .await
                 .map_err(Fault::from)?;

@@ -109,7 +109,9 @@ impl Position {
         let table = &stored.table;
         self.uuid == table.uuid()
             && self.snapshot.map_or(table.snapshot_id().is_none(), |id| {
+                // Another engine can give a name to another column, with no new snapshot.
                 table.is_unchanged_since(id)
+                    && (stored.owner().is_some() || table.with_rows_of(id).is_some())
             })
     }
 }

@@ -106,7 +106,7 @@ async fn mark_deleted(table: Table, file: LiveFile) -> Result<(i32, DataFile)> {
         .iter()
         .map(|entry| Ok(table.relative(entry.file_path())?.to_owned()))
         .collect::<Result<Vec<_>>>()?;
-    let mut positions = position_deletes::read(&table.folder, &earlier).await?;
+    let mut positions = position_deletes::read(&table.folder, &earlier, None).await?;
     positions.extend(
         file.also_deleted
             .into_iter()

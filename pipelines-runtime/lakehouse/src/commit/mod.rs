@@ -1,5 +1,5 @@
 //! The one way that a table changes: new manifests, a new snapshot, and then the exclusive creation
-//! of the next version file.
+//! of the next version file, or the word of a catalog.
 
 mod avro;
 mod manifests;
@@ -9,7 +9,7 @@ mod summary;
 
 use bytes::Bytes;
 use futures::future::try_join_all;
-use iceberg::spec::{MAIN_BRANCH, Operation, Snapshot, TableMetadata};
+use iceberg::spec::{MAIN_BRANCH, Operation, Snapshot, TableMetadata, TableMetadataBuildResult};
 pub use staged::StagedVersion;
 
 use self::avro::SnapshotFiles;
@@ -33,11 +33,19 @@ impl TableChange {
         if !self.table.exists() && !self.table.folder.services.is_local() {
             self.table.folder.check_exclusive_creation().await?;
         }
-        self.table.publish(self.prepare().await?).await
+        let next = self.prepare().await?;
+        match &self.table.folder.entry {
+            Some(entry) => {
+                entry
+                    .commit(&self.table, &next.metadata, next.changes)
+                    .await
+            }
+            None => self.table.publish(next.metadata).await,
+        }
     }
 
     /// Writes every file of the next version but the one that makes it the table.
-    async fn prepare(&self) -> Result<TableMetadata> {
+    async fn prepare(&self) -> Result<TableMetadataBuildResult> {
         let table = &self.table;
         let previous = table.exists().then(|| {
             table
@@ -52,7 +60,7 @@ impl TableChange {
             builder = builder.set_branch_snapshot(self.write_snapshot().await?, MAIN_BRANCH)?;
             builder = builder.set_properties(self.distinct.to_property(&table.schema))?;
         }
-        Ok(builder.remove_snapshots(&self.expired).build()?.metadata)
+        Ok(builder.remove_snapshots(&self.expired).build()?)
     }
 
     async fn write_snapshot(&self) -> Result<Snapshot> {

@@ -24,7 +24,7 @@ impl Table {
     /// Whether the metadata names another folder than the one it is in. Such a table can be read
     /// here, but must be relocated before it is written or other engines read it.
     pub fn is_displaced(&self) -> bool {
-        self.committed.location() != self.folder.location()
+        self.folder.entry.is_none() && self.committed.location() != self.folder.location()
     }
 
     /// Every snapshot keeps its id and its rows.
@@ -110,6 +110,7 @@ impl Table {
                     let positions = position_deletes::read(
                         &self.folder,
                         &[self.relative(old.file_path())?.to_owned()],
+                        None,
                     )
                     .await?;
                     let moved = position_deletes::write(

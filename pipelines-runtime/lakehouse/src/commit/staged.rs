@@ -20,7 +20,7 @@ pub struct StagedVersion {
 
 impl TableChange {
     pub async fn stage(self) -> Result<StagedVersion> {
-        self.table.stage(self.prepare().await?).await
+        self.table.stage(self.prepare().await?.metadata).await
     }
 }
 

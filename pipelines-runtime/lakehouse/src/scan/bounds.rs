@@ -67,7 +67,7 @@ impl<'a> FileBounds<'a> {
     /// For the planner. With `is_whole`, no file or row group will be pruned.
     pub fn statistics(&self, schema: &Schema, is_whole: bool) -> Statistics {
         let rows = self.files.iter().map(|file| file.rows() as usize).sum();
-        let is_whole = is_whole && self.files.iter().all(|file| file.only.is_none());
+        let is_whole = is_whole && self.files.iter().all(|file| file.is_counted());
         let distinct = DistinctCounts::of(self.table);
         let columns: Vec<_> = schema
             .fields()

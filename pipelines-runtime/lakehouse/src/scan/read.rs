@@ -215,7 +215,7 @@ impl FileReader {
             (split.only.as_deref().unwrap_or_default(), true),
             (&split.deletes, false),
         ] {
-            let positions = position_deletes::read(&self.folder, files)
+            let positions = position_deletes::read(&self.folder, files, split.named_as.as_deref())
                 .await?
                 .into_iter()
                 .map(|position| position as usize);

@@ -24,6 +24,8 @@ pub(super) struct Split {
     pub deletes: Vec<String>,
     pub only: Option<Vec<String>>,
     pub also_deleted: Vec<Range<u64>>,
+    /// The file as delete files name it, if they list rows of other files too.
+    pub named_as: Option<String>,
 }
 
 impl Split {
@@ -40,6 +42,9 @@ impl Split {
             deletes: names(&file.deletes)?,
             only: file.only.as_ref().map(names).transpose()?,
             also_deleted: file.also_deleted.clone(),
+            named_as: file
+                .has_shared_deletes()
+                .then(|| file.entry.file_path().to_owned()),
         })
     }
 }

@@ -90,6 +90,13 @@ pub fn storable(data_type: &DataType) -> DataType {
 }
 
 pub(crate) fn to_arrow(schema: &spec::Schema) -> Result<SchemaRef> {
+    let mut all = schema.field_id_to_fields().values();
+    if let Some(field) = all.find(|field| field.initial_default.is_some()) {
+        return Err(LakehouseError::Unsupported(format!(
+            "a default value for `{}`",
+            field.name
+        )));
+    }
     let column = |field: &Arc<NestedField>| {
         Ok(Field::new(
             &field.name,
