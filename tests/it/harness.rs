@@ -108,6 +108,15 @@ impl Project {
 
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(&self.binary);
+        // Under these, a cargo that the command starts would build ring again, and DataFusion with it.
+        let is_of_test = |name: &String| {
+            ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"]
+                .iter()
+                .any(|start| name.starts_with(start))
+        };
+        for name in std::env::vars().map(|(name, _)| name).filter(is_of_test) {
+            command.env_remove(name);
+        }
         command
             .args(args)
             .current_dir(&self.root)

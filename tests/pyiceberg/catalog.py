@@ -51,6 +51,8 @@ class Catalog(ThreadingHTTPServer):
             case "POST", ["lake", "namespaces"]:
                 name = json.loads(body)["namespace"][0]
                 return error(409) if name in self.schemas else (200, self.schemas.setdefault(name, {}))
+            case "GET", ["lake", "namespaces", schema] if schema in self.schemas:
+                return 200, {}
             case _, ["lake", "namespaces", schema, "tables", *name] if schema in self.schemas:
                 return self.on_tables(method, self.schemas[schema], name, query, body)
         return error(404)

@@ -126,6 +126,18 @@ def test_a_commit_with_no_answer_counts_once(project, lands):
     assert project.total() == [{"c": 2, "ids": 3}]
 
 
+def test_a_catalog_that_changes_a_new_table_is_refused(project):
+    def renumber(apply):
+        status, reply = apply()
+        reply["metadata"]["schemas"][0]["fields"][0]["id"] = 7
+        return status, reply
+
+    project.sql("CREATE MATERIALIZED VIEW v AS SELECT 1 AS a")
+    project.server.commit = renumber
+    assert "did not keep the table's" in project.cli("run", status=1)[1]
+    assert project.server.schemas == {"default": {}}
+
+
 def test_tokens_are_renewed_and_secrets_never_shown(project):
     def expire_tokens(apply):
         project.server.tokens = {"a-fixed-token"}

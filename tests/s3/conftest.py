@@ -30,8 +30,9 @@ def seaweed(tmp_path_factory):
     identity = {"name": "test", "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
     names = [f"{part}.port{kind}" for part in ["s3", "master", "volume", "filer"] for kind in ["", ".grpc"]]
+    names.append("s3.port.iceberg")
     ports = free_ports(len(names))
-    flags = "-ip=127.0.0.1 -ip.bind=127.0.0.1 -dir=. -s3 -s3.config=s3.json -s3.port.iceberg=0 -master.telemetry=false"
+    flags = "-ip=127.0.0.1 -ip.bind=127.0.0.1 -dir=. -s3 -s3.config=s3.json -master.telemetry=false"
     command = [os.environ["WEED"], "server", *flags.split(), "-master.volumeSizeLimitMB=256", "-volume.max=16"]
     with open(folder / "log", "w") as log:
         server = subprocess.Popen(command + [f"-{n}={p}" for n, p in zip(names, ports)], cwd=folder, stderr=log)
@@ -51,7 +52,11 @@ def seaweed(tmp_path_factory):
             except (BotoCoreError, ClientError):
                 time.sleep(0.2)
         client.put_object(Bucket="lake", Key="ready", Body=b"x" * 100_000)
-        yield client, ports[0]
+        # Its catalog keeps its tables' entries in this bucket.
+        shell = [os.environ["WEED"], "shell", f"-master=127.0.0.1:{ports[2]}.{ports[3]}"]
+        create = b"s3tables.bucket -create -name warehouse -account 000000000000\n"
+        subprocess.run(shell, input=create, capture_output=True, check=True, timeout=60)
+        yield client, ports[0], f"http://127.0.0.1:{ports[-1]}"
     finally:
         server.kill()
         server.wait()
@@ -134,7 +139,7 @@ class Project:
 
 @pytest.fixture
 def project(seaweed, tmp_path):
-    client, port = seaweed
+    client, port, _ = seaweed
     with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
         proxy.upstream, proxy.requests, proxy.fault = port, [], lambda request: None
         proxy.socket.listen(128)

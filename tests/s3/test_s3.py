@@ -156,3 +156,16 @@ def test_requests_do_not_grow_with_history(project):
     print(f"by 16 runs: idle {idle}; small {usual}; mean of the last 64 {statistics.mean(small[-64:]):.0f}")
     assert max(idle) <= idle[0] + 4
     assert max(usual[1:]) <= usual[0] * 1.25
+
+
+def test_tables_in_seaweeds_rest_catalog(project, seaweed):
+    with open(project.root / "pipeline.yml", "a") as spec:
+        spec.write(f"\nrest_catalog: {{uri: '{seaweed[2]}'}}")
+    project.sql("""CREATE STREAMING TABLE t PARTITIONED BY (bucket(2, id)) CLUSTER BY (id) AS
+        SELECT 2 * id AS twice, * FROM STREAM read_files('${at}/in', format => 'json');
+        CREATE MATERIALIZED VIEW v REFRESH POLICY INCREMENTAL AS SELECT sum(twice) AS total FROM t""")
+    for number in range(1, 4):
+        project.put(f"in/{number}.json", json.dumps({"id": number, f"new{number}": "x"}))
+        project.cli("run")
+    project.cli("maintain", "--older-than", "0s", "--retain-last", "1")
+    assert project.rows("SELECT id, new1, new3, total FROM t, v") == ["1,x,,12", "2,,,12", "3,,x,12"]

@@ -1,13 +1,13 @@
 //! Brings a table's columns, partitioning, order and properties in line with a definition.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use arrow::datatypes::Fields;
 pub use iceberg::spec::Transform;
 use iceberg::spec::{
-    NestedFieldRef, NullOrder, Schema, SortDirection, SortField, SortOrder, TableMetadataBuilder,
-    UnboundPartitionSpec,
+    FormatVersion, NestedFieldRef, NullOrder, Schema, SortDirection, SortField, SortOrder,
+    TableMetadataBuilder, UnboundPartitionSpec,
 };
 
 use crate::schema::{self, same_name, with_field_ids};
@@ -35,7 +35,7 @@ impl Table {
         )?;
         let spec = partition_spec(&definition.partition_by, &schema)?;
         let order = sort_order(&definition.sort_by, &schema)?;
-        let (mut set, mut removed) = (std::collections::HashMap::new(), Vec::new());
+        let (mut set, mut removed) = (HashMap::new(), Vec::new());
         for (key, value) in &definition.properties {
             match value {
                 _ if before.properties().get(key) == value.as_ref() => {}
@@ -46,6 +46,10 @@ impl Table {
         if !before.properties().contains_key(VECTORIZED_READS) {
             set.entry(VECTORIZED_READS.to_owned())
                 .or_insert("false".to_owned());
+        }
+
+        if !self.exists() && self.folder.entry.is_some() {
+            return self.numbered_afresh(schema, spec, order, set);
         }
 
         let mut builder = before
@@ -73,6 +77,26 @@ impl Table {
             builder = builder.add_sort_order(order)?.set_default_sort_order(-1)?;
         }
         self.with_pending(builder)
+    }
+
+    /// A catalog gives a new table's columns, schema and spec these numbers, whatever it is sent.
+    fn numbered_afresh(
+        &self,
+        schema: Schema,
+        spec: UnboundPartitionSpec,
+        order: SortOrder,
+        properties: HashMap<String, String>,
+    ) -> Result<Self> {
+        let location = self.folder.location();
+        let builder = TableMetadataBuilder::new(
+            schema,
+            spec,
+            order,
+            location,
+            FormatVersion::V2,
+            properties,
+        )?;
+        self.with_pending(builder.assign_uuid(self.uuid()))
     }
 
     pub(crate) fn with_pending(&self, builder: TableMetadataBuilder) -> Result<Self> {

@@ -28,6 +28,10 @@ pub enum LakehouseError {
         "the catalog refused, at {0}\nhint: check `rest_catalog` in the spec, and what its credentials may do"
     )]
     CatalogRefused(String),
+    #[error(
+        "the catalog did not keep the table's id, location, columns or partitioning as they were sent\nhint: use another catalog, or none"
+    )]
+    CatalogDiffers,
     #[error("the table uses {0}, which cannot be read here")]
     Unsupported(String),
     #[error(

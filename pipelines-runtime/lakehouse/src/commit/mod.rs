@@ -52,8 +52,12 @@ impl TableChange {
                 .folder
                 .location_of(&version_file(table.version_number()))
         });
-        let mut builder = table.committed.as_ref().clone().into_builder(previous);
-        for update in &table.pending {
+        let (base, pending) = match table.exists() {
+            true => (&table.committed, &table.pending[..]),
+            false => (&table.metadata, &[][..]),
+        };
+        let mut builder = base.as_ref().clone().into_builder(previous);
+        for update in pending {
             builder = update.clone().apply(builder)?;
         }
         if self.makes_snapshot() {

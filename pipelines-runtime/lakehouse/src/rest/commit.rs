@@ -1,13 +1,12 @@
 //! A commit as a catalog takes it: what must still hold, and what is to change.
 
-use iceberg::spec::{MAIN_BRANCH, SnapshotReference, SnapshotRetention, TableMetadata};
+use iceberg::spec::{MAIN_BRANCH, SchemaRef, SnapshotReference, SnapshotRetention, TableMetadata};
 use iceberg::{TableRequirement, TableUpdate};
-use itertools::Itertools;
 use reqwest::{Method, StatusCode};
 use serde_json::json;
 
 use super::Entry;
-use crate::{Commit, Result, Table};
+use crate::{Commit, LakehouseError, Result, Table};
 
 /// The version files are the catalog's, and it keeps them all unless it is told this.
 const PRUNE_VERSIONS: &str = "write.metadata.delete-after-commit.enabled";
@@ -42,36 +41,62 @@ impl Entry {
                 self.table_in(&self.catalog.accepted(reply).await?, &table.folder.services)?;
             Ok(Commit::Done(committed.into()))
         };
-        Ok(outcome.await.unwrap_or_else(Commit::Unknown))
+        match outcome.await.unwrap_or_else(Commit::Unknown) {
+            Commit::Done(stored) if !is_numbered_as(&stored.committed, next) => {
+                if !table.exists() {
+                    self.remove().await?;
+                }
+                Err(LakehouseError::CatalogDiffers)
+            }
+            outcome => Ok(outcome),
+        }
     }
 
     /// False if the table exists by now.
     async fn stage_creation(&self, table: &TableMetadata) -> Result<bool> {
-        let staged = json!({"name": self.table, "location": table.location(), "schema": table.current_schema(), "stage-create": true});
-        let tables = &self.path()[..3];
-        let mut reply = self
-            .catalog
-            .call(Method::POST, tables, &[], Some(&staged))
-            .await?;
-        if reply.status == StatusCode::NOT_FOUND {
+        let (catalog, path) = (&self.catalog, self.path());
+        if catalog
+            .call(Method::GET, &path[..2], &[], None)
+            .await?
+            .status
+            == StatusCode::NOT_FOUND
+        {
             let schema = json!({"namespace": [self.schema], "properties": {}});
-            let created = self
-                .catalog
-                .call(Method::POST, &["namespaces"], &[], Some(&schema))
+            let created = catalog
+                .call(Method::POST, &path[..1], &[], Some(&schema))
                 .await?;
             if created.status != StatusCode::CONFLICT {
-                self.catalog.accepted(created).await?;
+                catalog.accepted(created).await?;
             }
-            reply = self
-                .catalog
-                .call(Method::POST, tables, &[], Some(&staged))
-                .await?;
         }
+        let staged = json!({
+            "name": self.table,
+            "location": table.location(),
+            "schema": table.current_schema(),
+            "partition-spec": table.default_partition_spec(),
+            "write-order": table.default_sort_order(),
+            "stage-create": true,
+        });
+        let reply = catalog
+            .call(Method::POST, &path[..3], &[], Some(&staged))
+            .await?;
         if reply.status == StatusCode::CONFLICT {
             return Ok(false);
         }
-        self.catalog.accepted(reply).await.map(|_| true)
+        catalog.accepted(reply).await.map(|_| true)
     }
+}
+
+/// Whether the files that were written for `sent` mean the same under `stored`.
+fn is_numbered_as(stored: &TableMetadata, sent: &TableMetadata) -> bool {
+    let has = |schema: &SchemaRef| schema.as_struct() == sent.current_schema().as_struct();
+    stored.uuid() == sent.uuid()
+        && stored.location() == sent.location()
+        && stored
+            .schema_by_id(sent.current_schema_id())
+            .is_some_and(has)
+        && stored.partition_spec_by_id(sent.default_partition_spec_id())
+            == Some(sent.default_partition_spec())
 }
 
 fn still_as(base: &TableMetadata) -> Vec<TableRequirement> {
@@ -93,42 +118,36 @@ fn still_as(base: &TableMetadata) -> Vec<TableRequirement> {
     ]
 }
 
-/// A catalog numbers schemas and specs as they come, and the manifests already have their numbers.
 fn creating(table: &TableMetadata) -> Vec<TableUpdate> {
     use TableUpdate::*;
-    let mut updates = vec![
-        AssignUuid { uuid: table.uuid() },
-        UpgradeFormatVersion {
-            format_version: table.format_version(),
-        },
-    ];
-    let schemas = table
-        .schemas_iter()
-        .sorted_by_key(|schema| schema.schema_id());
-    updates.extend(schemas.map(|schema| AddSchema {
-        schema: (**schema).clone(),
-    }));
-    updates.push(SetCurrentSchema {
-        schema_id: table.current_schema_id(),
-    });
-    let specs = table
-        .partition_specs_iter()
-        .sorted_by_key(|spec| spec.spec_id());
-    updates.extend(specs.map(|spec| AddSpec {
-        spec: (**spec).clone().into_unbound(),
-    }));
+    const LAST_ADDED: i32 = -1;
     let mut properties = table.properties().clone();
     properties
         .entry(PRUNE_VERSIONS.to_owned())
         .or_insert("true".to_owned());
-    updates.extend([
+    let mut updates = Vec::from([
+        AssignUuid { uuid: table.uuid() },
+        UpgradeFormatVersion {
+            format_version: table.format_version(),
+        },
+        AddSchema {
+            schema: (**table.current_schema()).clone(),
+        },
+        SetCurrentSchema {
+            schema_id: LAST_ADDED,
+        },
+        AddSpec {
+            spec: (**table.default_partition_spec()).clone().into_unbound(),
+        },
         SetDefaultSpec {
-            spec_id: table.default_partition_spec_id(),
+            spec_id: LAST_ADDED,
         },
         AddSortOrder {
             sort_order: (**table.default_sort_order()).clone(),
         },
-        SetDefaultSortOrder { sort_order_id: -1 },
+        SetDefaultSortOrder {
+            sort_order_id: LAST_ADDED.into(),
+        },
         SetLocation {
             location: table.location().to_owned(),
         },
