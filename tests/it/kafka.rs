@@ -180,7 +180,10 @@ fn expired_offsets_stop_the_flow_and_a_full_refresh_until_the_flow_is_renamed() 
     project.refuses(
         1,
         &["run"],
-        &["records of `in` that the flow `f` read a second time"],
+        &[
+            "records of `in` that the flow `f` read a second time",
+            r#"startingOffsets => '{"in":{"0":3}}'"#,
+        ],
     );
 
     project.sql(flow("f", &broker, "subscribe => 'in'"));

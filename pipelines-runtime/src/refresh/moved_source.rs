@@ -113,10 +113,25 @@ impl FlowRun<'_> {
         match before.zip(self.binding.topics.get(topic)) {
             Some((before, now)) if before.overlaps(now) => self.refuse(
                 format!("records of `{topic}` that the flow `{name}` read"),
-                format!("name the flow `{name}` again, or begin after them with startingOffsets"),
+                format!("name the flow `{name}` again, or begin after them with startingOffsets => '{}'", self.offsets_after(old)),
             ),
             _ => Ok(()),
         }
+    }
+
+    /// For each partition that this flow reads, the first offset that it has and `old` did not read.
+    fn offsets_after(&self, old: &FlowProgress) -> serde_json::Value {
+        let mut offsets = serde_json::json!({});
+        for (name, now) in &self.binding.topics {
+            let before = old.topics.as_ref().and_then(|topics| topics.get(name));
+            let before = before.filter(|before| before.overlaps(now));
+            for (partition, range) in &now.partitions {
+                let read = before.and_then(|before| before.partitions.get(partition));
+                offsets[name][partition.to_string()] =
+                    read.map_or(0, |read| read.end).max(range.start).into();
+            }
+        }
+        offsets
     }
 
     /// Files are known by their content. In a folder that the flow has read before, the name must
