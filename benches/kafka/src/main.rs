@@ -15,7 +15,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .set("group.id", "bare")
         .set("enable.auto.commit", "false")
         // At their defaults, it would spend most of its time waiting.
-        .set("fetch.wait.max.ms", "10")
+        .set("fetch.wait.max.ms", "2")
         .set("fetch.queue.backoff.ms", "5")
         .create()?;
     let mut partitions = TopicPartitionList::new();

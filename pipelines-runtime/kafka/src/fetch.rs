@@ -23,7 +23,7 @@ const DEFAULTS: [(&str, &str); 5] = [
     ("group.id", "pipelines"),
     ("check.crcs", "true"),
     // Only records that are known to be there are asked for, so waiting gains nothing.
-    ("fetch.wait.max.ms", "10"),
+    ("fetch.wait.max.ms", "2"),
     ("fetch.queue.backoff.ms", "5"),
     ("queued.max.messages.kbytes", "32768"),
 ];
@@ -101,6 +101,11 @@ impl Fetch<'_> {
             };
             self.pending.insert(*partition, pending);
         }
+        // By itself, a consumer looks for a new topic's leaders only once a second. If this fails,
+        // it still does that.
+        self.consumer
+            .fetch_metadata(Some(self.topic), Duration::from_secs(1))
+            .ok();
         self.consumer.incremental_assign(&starts)
     }
 
