@@ -27,11 +27,12 @@ ALL: list[Callable[[Bench], None]] = [
     later_runs.small_runs,
     rivals.rust,
     rivals.spark,
-    streams.kafka_throughput,
-    streams.kafka_delay,
     scale.more_datasets,
     scale.more_files,
     scale.more_rows,
+    # Last, since the broker's memory would count in the peak of each later process.
+    streams.kafka_throughput,
+    streams.kafka_delay,
 ]
 BENCHMARKS = {function.__name__: function for function in ALL}
 
