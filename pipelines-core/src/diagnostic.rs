@@ -95,6 +95,14 @@ impl Diagnostic {
     }
 
     /// Gives the error a place, unless it already has a more exact one.
+    /// What [`Self::from_text`] takes apart. It has no place.
+    pub fn to_text(&self) -> String {
+        match &self.hint {
+            Some(hint) => format!("{}\nhint: {hint}", self.message),
+            None => self.message.clone(),
+        }
+    }
+
     pub fn at(mut self, location: &Location) -> Self {
         self.location.get_or_insert_with(|| location.clone());
         self

@@ -54,7 +54,7 @@ impl From<DataFusionError> for Error {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum FaultKind {
     /// A definition is wrong.
     Invalid,
@@ -62,6 +62,8 @@ pub(crate) enum FaultKind {
     Data,
     /// Storage or a broker failed, and may not if asked again.
     Passing,
+    /// An executor could not fetch the rows of another.
+    Lost,
     /// Another run changed a table first.
     Conflict,
     /// A view does not hold a row that an incremental refresh would take out of it.

@@ -3,9 +3,14 @@
 //! A [`Project`] is a pipeline as it was declared. Validating it gives a [`Validated`], which is all
 //! of a dry run, and running that gives a [`RunReport`].
 
+// Much can be described as plain data that only a cluster asks for.
+#![cfg_attr(not(feature = "cluster"), allow(dead_code, unused_imports))]
+
 mod admin;
 mod catalog;
 mod changes;
+#[cfg(feature = "cluster")]
+pub mod cluster;
 mod context;
 mod error;
 mod events;

@@ -9,6 +9,8 @@ use pipelines_lakehouse::Services;
 
 use crate::catalog::open_warehouse;
 use crate::error::Error;
+use crate::execute::{Cluster, Workers};
+use crate::memory::Memory;
 use crate::registry::{self, QueryFunction};
 use crate::run::{Observer, RunEvent};
 use crate::session::Sessions;
@@ -38,9 +40,10 @@ pub struct Project {
     /// What was wrong with the definitions that `pipeline` leaves out.
     pub(crate) errors: Diagnostics,
     pub(crate) tables: Tables,
-    pub(crate) sessions: Sessions,
+    pub(crate) sessions: Arc<Sessions>,
+    pub(crate) workers: Workers,
     pub(crate) run_id: String,
-    pub(crate) brokers: Brokers,
+    pub(crate) brokers: Arc<Brokers>,
     pub(crate) is_continuous: AtomicBool,
     observer: OnceLock<Observer>,
 }
@@ -53,14 +56,38 @@ impl Project {
 
     /// As [`Self::load`], with the chance to wrap or replace the store, the clock and the ids.
     pub fn load_with(spec: Spec, adapt: impl FnOnce(&mut Services)) -> Result<Arc<Self>, Error> {
+        Self::open(spec, None, adapt)
+    }
+
+    /// As [`Self::load`], for work that is done by the executors of the scheduler at `url`.
+    #[cfg(feature = "cluster")]
+    pub fn load_for_cluster(spec: Spec, url: &str) -> Result<Arc<Self>, Error> {
+        Self::open(spec, Some(crate::cluster::Driver::at(url)?), |_| {})
+    }
+
+    fn open(
+        spec: Spec,
+        cluster: Option<Arc<dyn Cluster>>,
+        adapt: impl FnOnce(&mut Services),
+    ) -> Result<Arc<Self>, Error> {
         let in_spec = |error: Diagnostic| Error::invalid(error.at(spec.location()));
         let mut warehouse = open_warehouse(&spec).map_err(|fault| in_spec(fault.first()))?;
         adapt(&mut warehouse.services);
         let run_id = (warehouse.services.ids)().to_string();
-        let sessions = Sessions::new(&run_id).map_err(Error::invalid)?;
+        let sessions =
+            Arc::new(Sessions::new(&run_id, Memory::of_this_machine()).map_err(Error::invalid)?);
         sessions
             .get(&spec.conf)
             .map_err(|fault| in_spec(fault.first()))?;
+        let workers = Workers {
+            run_id: run_id.as_str().into(),
+            sessions: sessions.clone(),
+            brokers: Arc::default(),
+            cluster,
+        };
+        if workers.cluster.is_some() {
+            warehouse.services.crew = Some(Arc::new(workers.clone()));
+        }
 
         let (mut found, mut errors) = (Declarations::default(), Diagnostics::default());
         registry::declare_all(&spec, &mut found, &mut errors);
@@ -81,7 +108,8 @@ impl Project {
             tables: Tables::new(warehouse, schemas),
             sessions,
             run_id,
-            brokers: Brokers::default(),
+            brokers: workers.brokers.clone(),
+            workers,
             is_continuous: false.into(),
             observer: OnceLock::new(),
         }))
@@ -93,6 +121,18 @@ impl Project {
 
     pub fn run_id(&self) -> &str {
         &self.run_id
+    }
+
+    /// Fails unless its cluster, if it has one, can take work.
+    pub async fn check_cluster(&self) -> Result<(), Error> {
+        Ok(self.workers.width().await.map(drop)?)
+    }
+
+    /// Waits until its cluster has been told of all the work that was given up.
+    pub async fn leave_cluster(&self) {
+        if let Some(cluster) = &self.workers.cluster {
+            cluster.leave().await;
+        }
     }
 
     /// In place of three quarters of what the machine or its cgroup has.

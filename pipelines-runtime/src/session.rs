@@ -39,11 +39,11 @@ pub(crate) struct Sessions {
 }
 
 impl Sessions {
-    pub fn new(run_id: &str) -> Result<Self, Diagnostic> {
+    pub fn new(run_id: &str, memory: Arc<Memory>) -> Result<Self, Diagnostic> {
         Ok(Self {
             run_id: run_id_function(run_id.to_owned()).into(),
             user_functions: user_functions()?,
-            memory: Memory::of_this_machine(),
+            memory,
             by_time_zone: Mutex::default(),
         })
     }
@@ -53,18 +53,22 @@ impl Sessions {
     }
 
     pub fn get(&self, conf: &Conf) -> Result<Arc<SessionState>> {
+        self.in_zone(conf.time_zone())
+    }
+
+    pub fn in_zone(&self, time_zone: &str) -> Result<Arc<SessionState>> {
         let mut sessions = self
             .by_time_zone
             .lock()
             .unwrap_or_else(|poisoned| poisoned.into_inner());
-        if let Some(session) = sessions.get(conf.time_zone()) {
+        if let Some(session) = sessions.get(time_zone) {
             return Ok(session.clone());
         }
         let session = Arc::new(
-            self.build(conf.time_zone())
+            self.build(time_zone)
                 .map_err(|error| Fault::planning(&error, None))?,
         );
-        sessions.insert(conf.time_zone().to_owned(), session.clone());
+        sessions.insert(time_zone.to_owned(), session.clone());
         Ok(session)
     }
 

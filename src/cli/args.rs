@@ -24,6 +24,15 @@ pub struct Cli {
     /// The Cargo profile to build a Rust project in [default: this binary's own]
     #[arg(long, global = true, value_name = "NAME")]
     pub profile: Option<String>,
+    /// Has the executors of this scheduler do the work, as in http://127.0.0.1:50050
+    #[arg(
+        long,
+        global = true,
+        value_name = "URL",
+        env = "PIPELINES_REMOTE",
+        hide_env_values = true
+    )]
+    pub remote: Option<String>,
 }
 
 #[derive(Subcommand)]
@@ -114,6 +123,9 @@ pub enum Command {
         #[arg(long)]
         allow_data_loss: bool,
     },
+    /// Serves as a part of a cluster, for `run --remote`
+    #[command(subcommand)]
+    Cluster(super::cluster::Role),
 }
 
 #[derive(Args)]
@@ -146,6 +158,14 @@ impl RunArgs {
 }
 
 impl Command {
+    /// Whether it reads or writes rows in bulk.
+    pub fn uses_cluster(&self) -> bool {
+        matches!(
+            self,
+            Self::Run { .. } | Self::Query { .. } | Self::Verify { .. } | Self::Maintain { .. }
+        )
+    }
+
     pub fn run_args(&self) -> Option<&RunArgs> {
         match self {
             Self::Run { run, .. } | Self::Plan { run, .. } | Self::DryRun(run) => Some(run),

@@ -1,6 +1,7 @@
 //! The command line. Data goes to stdout, and progress and errors to stderr.
 
 mod args;
+mod cluster;
 mod graph;
 mod handover;
 mod init;
@@ -47,15 +48,46 @@ pub fn main(binary: Binary) -> ! {
     let (mut root, mut run_id) = (PathBuf::new(), None);
     let result = match &cli.command {
         Command::Init { name, rust } => init::create_project(name, *rust).map(|()| Exit::Success),
+        Command::Cluster(_) => serve(cli, binary),
         _ => find_spec(&cli).map_err(Error::invalid).and_then(|file| {
             root = file.parent().map(Path::to_owned).unwrap_or_default();
             let project = open_project(&cli, &file, binary)?;
             run_id = Some(project.run_id().to_owned());
-            on_all_cores(execute(cli.command, project))
+            on_all_cores(async move {
+                project.check_cluster().await?;
+                let exit = execute(cli.command, project.clone()).await;
+                project.leave_cluster().await;
+                exit
+            })
         }),
     };
     let exit = result.unwrap_or_else(|error| report_error(&error, &root, run_id, wants_json));
-    std::process::exit(exit as i32)
+    output::exit(exit as i32)
+}
+
+/// A cluster needs no project, but in a Rust project's folder it must have that project's functions.
+fn serve(cli: Cli, binary: Binary) -> Result<Exit, Error> {
+    if let Ok(file) = find_spec(&cli) {
+        hand_over(&cli, file.parent().unwrap_or(&file), binary)?;
+    }
+    // Ballista starts the threads that run tasks, and has no setting for their stacks.
+    // SAFETY: no other thread has been started.
+    unsafe { std::env::set_var("RUST_MIN_STACK", STACK_BYTES.to_string()) };
+    let Command::Cluster(role) = cli.command else {
+        unreachable!("only `cluster` serves")
+    };
+    on_all_cores(async move {
+        cluster::serve(role, cli.memory_limit)
+            .await
+            .map(|()| Exit::Success)
+    })
+}
+
+fn hand_over(cli: &Cli, root: &Path, binary: Binary) -> Result<(), Error> {
+    if binary == Binary::Installed && root.join("Cargo.toml").is_file() {
+        match handover::build_and_run(root, cli.profile.as_deref())? {}
+    }
+    Ok(())
 }
 
 fn find_spec(cli: &Cli) -> Result<PathBuf, Diagnostic> {
@@ -78,13 +110,14 @@ fn find_spec(cli: &Cli) -> Result<PathBuf, Diagnostic> {
 
 fn open_project(cli: &Cli, spec_file: &Path, binary: Binary) -> Result<Arc<Project>, Error> {
     let mut spec = Spec::load(spec_file).map_err(Error::invalid)?;
-    if binary == Binary::Installed && spec.root.join("Cargo.toml").is_file() {
-        match handover::build_and_run(&spec.root, cli.profile.as_deref())? {}
-    }
+    hand_over(cli, &spec.root, binary)?;
     for (key, value) in &cli.conf {
         spec.conf.set(key, value).map_err(Error::invalid)?;
     }
-    let project = Project::load(spec)?;
+    let project = match cli.remote.as_ref().filter(|_| cli.command.uses_cluster()) {
+        Some(url) => cluster::load(spec, url)?,
+        None => Project::load(spec)?,
+    };
     cli.memory_limit
         .inspect(|bytes| project.limit_memory(*bytes));
     Ok(project)
@@ -113,7 +146,7 @@ async fn execute(command: Command, project: Arc<Project>) -> Result<Exit, Error>
     );
     project.observe(Arc::new(move |event| progress.show(event)));
     match command {
-        Command::Init { .. } => unreachable!("`init` opens no project"),
+        Command::Init { .. } | Command::Cluster(_) => unreachable!("it opens no project"),
         Command::Run {
             run,
             allow_data_loss,

@@ -64,3 +64,11 @@ pub fn duration(milliseconds: u64) -> String {
         _ => format!("{:.1} s", milliseconds as f64 / 1000.0),
     }
 }
+
+/// Ends the process without C's exit handlers. OpenSSL's would free what threads that are ending at
+/// the same time still use.
+pub fn exit(status: i32) -> ! {
+    std::io::stdout().flush().ok();
+    // SAFETY: it takes no pointer, and may be called at any time.
+    unsafe { libc::_exit(status) }
+}

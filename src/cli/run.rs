@@ -69,7 +69,7 @@ fn cancel_on_signal(cancel: CancellationToken) {
         loop {
             tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
             if cancel.is_cancelled() {
-                std::process::exit(Exit::Failed as i32);
+                super::output::exit(Exit::Failed as i32);
             }
             cancel.cancel();
         }

@@ -1,16 +1,22 @@
 //! Drives a real binary in a project of its own. The examples' tests use this too.
 #![allow(dead_code)]
 
+#[path = "harness/cluster.rs"]
+mod cluster;
+
 use std::fs;
 use std::ops::Index;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+pub use cluster::Cluster;
 use serde_json::Value;
 
 pub struct Project {
     pub root: PathBuf,
     binary: PathBuf,
+    /// What every command is run on. A project has one of its own when `TEST_ON_CLUSTER` is set.
+    pub cluster: Option<Cluster>,
     _scratch: tempfile::TempDir,
 }
 
@@ -75,9 +81,11 @@ impl Project {
         // Paths with such characters are easily encoded once too often.
         let root = scratch.path().join("données 50% #1");
         fs::create_dir(&root).unwrap();
+        let binary = binary.into();
         Self {
             root,
-            binary: binary.into(),
+            cluster: std::env::var_os("TEST_ON_CLUSTER").map(|_| Cluster::start(&binary, 2)),
+            binary,
             _scratch: scratch,
         }
     }
@@ -118,6 +126,11 @@ impl Project {
             command.env_remove(name);
         }
         command
+            .envs(
+                self.cluster
+                    .iter()
+                    .map(|cluster| ("PIPELINES_REMOTE", &cluster.url)),
+            )
             .args(args)
             .current_dir(&self.root)
             .stdout(Stdio::piped())

@@ -2,6 +2,7 @@
 
 mod broker;
 mod cdc;
+mod cluster;
 mod commands;
 mod concurrency;
 mod continuous;

@@ -33,6 +33,6 @@ mod window;
 pub use error::FileError;
 pub use json::from_json::from_json_udf;
 pub use listing::Listing;
-pub use scan::{FileScanExec, MISFITS_METRIC, ScanPlan, metadata_field};
+pub use scan::{FileScanExec, FileTable, MISFITS_METRIC, ScanPlan, metadata_field};
 pub use source::{FileSource, content_hash};
 pub use store::SourceFile;

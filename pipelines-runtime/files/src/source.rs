@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use datafusion::catalog::TableProvider;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
 
@@ -117,7 +116,7 @@ impl FileSource {
         root: &Path,
         files: Vec<SourceFile>,
         schema: SchemaRef,
-    ) -> Arc<dyn TableProvider> {
+    ) -> Arc<FileTable> {
         Arc::new(FileTable {
             source: self.clone(),
             root: root.to_owned(),

@@ -31,7 +31,7 @@ pub(crate) const FOR_SENDERS: [(&str, &str); 2] =
 
 type Options = Vec<(String, String)>;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Connection(BTreeMap<String, String>);
 
 impl Connection {

@@ -1,4 +1,4 @@
-//! Kafka topics as DataFusion tables, and as a place to send rows. It keeps no offsets: the caller
+//! Kafka topics as streams of rows, and as a place to send rows. It keeps no offsets: the caller
 //! stores what a [`Batch`] says was read, and hands that back for the next one.
 //!
 //! Calls that reach a broker block, so async callers put them on a blocking thread.
@@ -20,5 +20,6 @@ pub use connection::Connection;
 pub use error::KafkaError;
 pub use offsets::{Batch, Topic, Topics};
 pub use records::columns;
+pub use scan::Share;
 pub use sink::{Sender, Sink};
 pub use source::{KafkaSource, Subscription};

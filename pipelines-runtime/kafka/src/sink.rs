@@ -25,7 +25,7 @@ const DEFAULTS: [(&str, &str); 4] = [
 ];
 
 /// The options of a sink.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Sink {
     pub connection: Connection,
     /// In place of the one that each row names.

@@ -32,6 +32,13 @@ pub enum LakehouseError {
         "the catalog did not keep the table's id, location, columns or partitioning as they were sent\nhint: use another catalog, or none"
     )]
     CatalogDiffers,
+    #[error(
+        "an executor wrote {0}, but it is not there when seen from here\nhint: every machine must have the same warehouse, as a folder mounted at one path or on S3"
+    )]
+    NotShared(String),
+    /// Of a [`crate::Crew`].
+    #[error("{message}")]
+    Elsewhere { message: String, is_passing: bool },
     #[error("the table uses {0}, which cannot be read here")]
     Unsupported(String),
     #[error(
@@ -72,8 +79,14 @@ impl LakehouseError {
     /// Whether trying again may help.
     pub fn is_passing(&self) -> bool {
         use object_store::Error::{PermissionDenied, Unauthenticated};
-        matches!(self, Self::CatalogUnavailable(_))
-            || matches!(self, Self::Store(cause) if !matches!(cause, PermissionDenied { .. } | Unauthenticated { .. }))
+        matches!(
+            self,
+            Self::CatalogUnavailable(_)
+                | Self::Elsewhere {
+                    is_passing: true,
+                    ..
+                }
+        ) || matches!(self, Self::Store(cause) if !matches!(cause, PermissionDenied { .. } | Unauthenticated { .. }))
     }
 
     pub(crate) fn damaged(path: impl ToString, cause: impl ToString) -> Self {

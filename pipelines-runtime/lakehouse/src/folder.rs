@@ -4,10 +4,11 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::{Error, ObjectMeta, ObjectStoreExt, PutMode};
+use serde::{Deserialize, Serialize};
 
 use crate::rest::Entry;
 use crate::warehouse::child;
-use crate::{LakehouseError, Result, Services};
+use crate::{LakehouseError, Result, Services, Warehouse};
 
 pub(crate) const DATA: &str = "data";
 pub(crate) const METADATA: &str = "metadata";
@@ -15,12 +16,38 @@ pub(crate) const METADATA: &str = "metadata";
 pub(crate) const INNER: &str = "hidden-";
 const HINT: &str = "metadata/version-hint.text";
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(into = "Address", try_from = "Address")]
 pub(crate) struct Folder {
     pub services: Services,
     path: Path,
     /// Set when a catalog, and not the version files here, says what the table is.
     pub entry: Option<Entry>,
+}
+
+/// All that another process needs to read and write a folder's files. It brings its own credentials.
+#[derive(Serialize, Deserialize)]
+struct Address {
+    storage: String,
+    location: String,
+}
+
+impl From<Folder> for Address {
+    fn from(folder: Folder) -> Self {
+        Self {
+            storage: folder.services.storage.to_string(),
+            location: folder.location(),
+        }
+    }
+}
+
+impl TryFrom<Address> for Folder {
+    type Error = LakehouseError;
+
+    fn try_from(address: Address) -> Result<Self> {
+        let warehouse = Warehouse::open("/".as_ref(), &address.storage)?;
+        Self::at(&warehouse.services, &address.location)
+    }
 }
 
 /// A version file as it was read.
@@ -98,6 +125,14 @@ impl Folder {
             .put(&self.path_of(file), content.into())
             .await?;
         Ok(())
+    }
+
+    /// Fails unless a file that another process wrote can be seen from here.
+    pub async fn confirm(&self, file: &str) -> Result<()> {
+        match self.services.store.head(&self.path_of(file)).await {
+            Err(Error::NotFound { .. }) => Err(LakehouseError::NotShared(self.location_of(file))),
+            found => Ok(found.map(drop)?),
+        }
     }
 
     pub async fn delete(&self, file: &str) -> Result<()> {

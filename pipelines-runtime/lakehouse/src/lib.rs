@@ -2,6 +2,7 @@
 //! pipelines, and the store, the clock and the ids are passed in.
 
 mod change;
+mod chore;
 mod commit;
 mod definition;
 mod distinct;
@@ -22,6 +23,7 @@ mod warehouse;
 mod write;
 
 pub use change::{DeletedRows, TableChange};
+pub use chore::{Chore, Crew, Done};
 pub use commit::{Commit, StagedVersion};
 pub use definition::{TableDefinition, Transform};
 pub use error::{LakehouseError, Result};
@@ -29,7 +31,7 @@ pub use history::{Appended, RowChanges, SnapshotInfo};
 pub use local_store::DurableLocalStore;
 pub use manifest::LiveFile;
 pub use rest::{Authentication, RestCatalog};
-pub use scan::{Keys, ROW_ADDRESS, ScanOptions};
+pub use scan::{Keys, ROW_ADDRESS, Reading, ScanOptions, ScanParts, TableScanExec};
 pub use table::Table;
 pub use upkeep::{Compaction, Retention, Swept};
 pub use warehouse::{Services, Warehouse};

@@ -1,6 +1,7 @@
 //! Position delete files. Each that is written here lists deleted rows of one data file.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, DictionaryArray, Int8Array, Int64Array, RecordBatch, StringArray};
@@ -14,8 +15,12 @@ use parquet::arrow::{ArrowWriter, PARQUET_FIELD_ID_META_KEY, ProjectionMask};
 use parquet::basic::Compression;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
 use crate::folder::Folder;
 use crate::{LakehouseError, Result, Table};
+use iceberg::spec::ManifestEntryRef;
 
 /// The names and ids that the specification reserves.
 const FILE_PATH: (&str, i32) = ("file_path", 2147483546);
@@ -68,13 +73,70 @@ pub(crate) async fn read(
     Ok(positions)
 }
 
-pub(crate) async fn write(
-    table: &Table,
-    data_file: &str,
-    partition: &Struct,
-    spec_id: i32,
-    mut positions: Vec<i64>,
-) -> Result<DataFile> {
+/// One delete file holds all of a data file's deleted rows, so a scan never reads more than one.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Marking {
+    folder: Folder,
+    id: Uuid,
+    data_file: String,
+    earlier: Vec<String>,
+    more: Vec<Range<u64>>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct DeleteFile {
+    pub name: String,
+    data_file: String,
+    size: u64,
+    rows: u64,
+}
+
+impl Marking {
+    pub fn new(
+        table: &Table,
+        data_file: String,
+        earlier: &[ManifestEntryRef],
+        more: Vec<Range<u64>>,
+    ) -> Result<Self> {
+        let earlier = earlier
+            .iter()
+            .map(|entry| Ok(table.relative(entry.file_path())?.to_owned()));
+        Ok(Self {
+            folder: table.folder.clone(),
+            id: table.new_file_id(),
+            data_file,
+            earlier: earlier.collect::<Result<_>>()?,
+            more,
+        })
+    }
+
+    pub async fn write(self) -> Result<DeleteFile> {
+        let mut positions = read(&self.folder, &self.earlier, None).await?;
+        positions.extend(
+            self.more
+                .into_iter()
+                .flatten()
+                .map(|position| position as i64),
+        );
+        let (rows, content) = encode(&self.data_file, positions)?;
+        // A second try must not write to the file of the first.
+        let attempt = (self.folder.services.ids)().as_u64_pair().1 as u32;
+        let (name, size) = (
+            format!("data/{}-{attempt:08x}-deletes.parquet", self.id),
+            content.len() as u64,
+        );
+        self.folder.write(&name, content.into()).await?;
+        Ok(DeleteFile {
+            name,
+            data_file: self.data_file,
+            size,
+            rows,
+        })
+    }
+}
+
+/// How many different positions there are, and the file that lists them.
+fn encode(data_file: &str, mut positions: Vec<i64>) -> Result<(u64, Vec<u8>)> {
     positions.sort();
     positions.dedup();
     let count = positions.len();
@@ -107,26 +169,31 @@ pub(crate) async fn write(
         .with_skip_arrow_metadata(true);
     let mut writer = ArrowWriter::try_new_with_options(Vec::new(), schema, options)?;
     writer.write(&batch)?;
-    let (content, name) = (
-        writer.into_inner()?,
-        format!("data/{}-deletes.parquet", table.new_file_id()),
-    );
-    let size = content.len() as u64;
-    table.folder.write(&name, content.into()).await?;
+    Ok((count as u64, writer.into_inner()?))
+}
 
-    // Readers that do not know `referenced_data_file` find the data file by these bounds.
-    let bounds = HashMap::from([(FILE_PATH.1, Datum::string(data_file))]);
-    DataFileBuilder::default()
-        .content(DataContentType::PositionDeletes)
-        .file_path(table.folder.location_of(&name))
-        .file_format(DataFileFormat::Parquet)
-        .partition_spec_id(spec_id)
-        .partition(partition.clone())
-        .record_count(count as u64)
-        .file_size_in_bytes(size)
-        .lower_bounds(bounds.clone())
-        .upper_bounds(bounds)
-        .referenced_data_file(Some(data_file.to_owned()))
-        .build()
-        .map_err(|error| LakehouseError::damaged(name, error))
+impl DeleteFile {
+    pub fn to_data_file(
+        &self,
+        table: &Table,
+        partition: &Struct,
+        spec_id: i32,
+    ) -> Result<DataFile> {
+        let (data_file, name) = (&self.data_file, &self.name);
+        // Readers that do not know `referenced_data_file` find the data file by these bounds.
+        let bounds = HashMap::from([(FILE_PATH.1, Datum::string(data_file))]);
+        DataFileBuilder::default()
+            .content(DataContentType::PositionDeletes)
+            .file_path(table.folder.location_of(name))
+            .file_format(DataFileFormat::Parquet)
+            .partition_spec_id(spec_id)
+            .partition(partition.clone())
+            .record_count(self.rows)
+            .file_size_in_bytes(self.size)
+            .lower_bounds(bounds.clone())
+            .upper_bounds(bounds)
+            .referenced_data_file(Some(data_file.to_owned()))
+            .build()
+            .map_err(|error| LakehouseError::damaged(name, error))
+    }
 }

@@ -10,6 +10,7 @@ use object_store::path::Path;
 use pipelines_s3::Address;
 use uuid::Uuid;
 
+use crate::Crew;
 use crate::folder::Folder;
 use crate::rest::{Entry, RestCatalog};
 use crate::{DurableLocalStore, LakehouseError, Result, Table};
@@ -22,15 +23,21 @@ pub struct Services {
     origin: Arc<str>,
     pub clock: Arc<dyn Fn() -> DateTime<Utc> + Send + Sync>,
     pub ids: Arc<dyn Fn() -> Uuid + Send + Sync>,
+    /// Does the work on data files that is no query's, in place of this process.
+    pub crew: Option<Arc<dyn Crew>>,
+    /// What another process opens the warehouse by.
+    pub(crate) storage: Arc<str>,
 }
 
 impl Services {
-    fn new(store: Arc<dyn ObjectStore>, origin: &str) -> Self {
+    fn new(store: Arc<dyn ObjectStore>, origin: &str, storage: &str) -> Self {
         Self {
             store,
             origin: origin.into(),
             clock: Arc::new(Utc::now),
             ids: Arc::new(Uuid::new_v4),
+            crew: None,
+            storage: storage.into(),
         }
     }
 
@@ -83,7 +90,7 @@ impl Warehouse {
     pub fn open(base: &FilePath, storage: &str) -> Result<Self> {
         if let Some(address) = Address::parse(storage).transpose()? {
             return Ok(Self {
-                services: Services::new(address.store()?, &address.origin()),
+                services: Services::new(address.store()?, &address.origin(), storage),
                 catalog: None,
                 root: address.key,
             });
@@ -114,7 +121,7 @@ impl Warehouse {
             .to_str()
             .ok_or_else(|| invalid("its path is not UTF-8".to_owned()))?;
         let root = Path::parse(text).map_err(|error| invalid(error.to_string()))?;
-        let services = Services::new(Arc::new(DurableLocalStore::new(&folder)), "");
+        let services = Services::new(Arc::new(DurableLocalStore::new(&folder)), "", text);
         Ok(Self {
             services,
             catalog: None,

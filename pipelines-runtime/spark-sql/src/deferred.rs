@@ -12,12 +12,13 @@ use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
     Accumulator, AggregateUDF, AggregateUDFImpl, ColumnarValue, Expr, PartitionEvaluator,
     ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature, Volatility,
-    WindowFrame, WindowFunctionDefinition, WindowUDF, WindowUDFImpl,
+    WindowFunctionDefinition, WindowUDF, WindowUDFImpl,
 };
 
 use crate::builtins::comparison::{check_comparable, condition, normalized};
 use crate::builtins::{self, Clauses, Kind, Over};
 use crate::kernel::{PREFIX, in_zone, kernel, session_zone};
+use crate::recipe::{self, Step};
 use crate::types::{canonical, type_name};
 use crate::value::{Value, evaluate, operand};
 
@@ -76,22 +77,12 @@ impl Deferred {
         let Some((name, to)) = &self.cast else {
             return builtins::call_with(&self.name, args, clauses);
         };
-        let value = args
-            .pop()
-            .unwrap_or_else(Value::null)
-            .cast_as(name, &canonical(to))?;
-        if value.data_type == *to {
-            return Ok(value);
-        }
-        Ok(
-            kernel(&format!("store_as {to}"), vec![value]).arrays(to.clone(), |batch| {
-                crate::cast::conform(&batch.array(0)?, batch.returns)
-            }),
-        )
+        cast_exactly(args.pop().unwrap_or_else(Value::null), name, to)
     }
 
     /// The call on stand-ins for its arguments.
     fn on_operands(&self, types: &[DataType], over: Option<Over>) -> Result<Value> {
+        let _apart = recipe::set_aside();
         let stand_in = |(index, data_type): (usize, &DataType)| match self.literals.get(index) {
             Some(Some(literal)) => Value::literal(literal.clone()),
             _ => Value::adopt(operand(index), data_type),
@@ -104,6 +95,21 @@ impl Deferred {
             },
         )
     }
+}
+
+/// To a type that need not be one of Spark's. `name` is `cast` or `try_cast`.
+pub(crate) fn cast_exactly(value: Value, name: &str, to: &DataType) -> Result<Value> {
+    let _step = recipe::begin(std::slice::from_ref(&value), || {
+        Step::Cast(name.to_owned(), to.clone())
+    });
+    let value = value.cast_as(name, &canonical(to))?;
+    if value.data_type == *to {
+        return Ok(value);
+    }
+    let call = kernel(&format!("store_as {to}"), vec![value]);
+    Ok(call.arrays(to.clone(), |batch| {
+        crate::cast::conform(&batch.array(0)?, batch.returns)
+    }))
 }
 
 /// Gives the types of a call's parts.
@@ -279,14 +285,9 @@ impl WindowUDFImpl for Deferred {
             .iter()
             .map(|field| field.data_type().clone())
             .collect();
-        let any_window = Over {
-            partition_by: Vec::new(),
-            order_by: vec![operand(0).sort(true, true)],
-            frame: WindowFrame::new(None),
-        };
         Ok(Arc::new(Field::new(
             args.name(),
-            self.on_operands(&types, Some(any_window))?.data_type,
+            self.on_operands(&types, Some(Over::any()))?.data_type,
             true,
         )))
     }

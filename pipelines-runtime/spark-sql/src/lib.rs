@@ -16,7 +16,9 @@ mod kernel;
 mod lift;
 mod nested;
 mod planner;
+mod portable;
 mod query;
+mod recipe;
 mod rules;
 mod session;
 pub mod text;
@@ -25,6 +27,7 @@ mod value;
 
 pub use deferred::cast;
 pub use planner::plan_expression;
+pub use portable::{PortableFunction, Recipes};
 pub use query::{AsOf, Query, Relation, Target};
 pub use session::{Settings, function_names, is_builtin, session_builder};
 pub use text::number::write_float;

@@ -13,6 +13,7 @@ use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_expr::create_physical_expr;
 
 use crate::kernel::{Kernel, in_zone, kernel};
+use crate::recipe::{self, Step};
 use crate::text::Zone;
 use crate::text::interval::Units;
 use crate::types::{self, coercion};
@@ -41,6 +42,7 @@ impl Value {
         if canonical == *data_type {
             Self::new(expr, canonical)
         } else if canonical.is_nested() {
+            let _step = recipe::begin(&[], || Step::Adopt(data_type.clone()));
             let original = Self::new(expr, data_type.clone());
             kernel("adopt", vec![original])
                 .infallible()

@@ -9,6 +9,8 @@ use pipelines_core::{DatasetName, Diagnostic, Location};
 use crate::Project;
 use crate::context::{Context, Reader};
 use crate::error::{Error, Fault, FaultKind};
+use crate::execute::Executor;
+use crate::plans::in_order;
 use crate::resolve::{Mode, Resolver};
 use crate::sources::{Binding, Input, Purpose};
 
@@ -56,6 +58,15 @@ impl Project {
         let bound = Binding::new(self, &nobody, Purpose::Complete, None)
             .bind(&plan)
             .await?;
-        Ok(DataFrame::new(self.session()?, bound))
+        let rows = match self.workers.cluster {
+            Some(_) => {
+                let batches = Executor::new(self, &self.spec.conf)?
+                    .collect(&bound)
+                    .await?;
+                in_order(&batches, bound.schema())?
+            }
+            None => bound,
+        };
+        Ok(DataFrame::new(self.session()?, rows))
     }
 }

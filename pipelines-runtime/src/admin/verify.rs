@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use crate::changes::difference;
 use crate::error::{Error, Result};
-use crate::execute::{Executor, Writes};
+use crate::execute::Executor;
 use crate::incremental::Maintenance;
 use crate::plans::{RowComparer, columns_of, filter, scan_of, shaped_as};
 use crate::quality::{describe_values, with_verdicts};
@@ -121,7 +121,7 @@ impl Validated {
             }
         }
 
-        let executor = Executor::new(project.sessions.start(&flow.conf)?, Writes::default());
+        let executor = Executor::new(project, &flow.conf)?;
         let maintenance = Maintenance::of(planned, &executor.session)?.ok();
         let judged = match maintenance.as_ref().and_then(Maintenance::stored_rows) {
             Some(plan) => plan.clone(),

@@ -10,12 +10,13 @@ use pipelines_lakehouse::{DeletedRows, ROW_ADDRESS, ScanOptions, Table, TableCha
 
 use super::key_filter;
 use crate::error::{Fault, FaultKind, Result};
-use crate::execute::{Destination, Executor, Takes};
+use crate::execute::{Destination, Executor, Held, Takes};
 use crate::plans::per_key::{Cancel, Grouping, KeyRule};
 use crate::plans::{
-    columns_of, conform, content_hash, filter, in_memory, null_of, project, scan_of, union_all,
+    columns_of, conform, content_hash, filter, null_of, project, scan_of, union_all,
 };
 use crate::refresh::FlowRun;
+use arrow::datatypes::{FieldRef, Schema};
 
 /// In the output of [`difference`], true for a row of the first side.
 const IS_FIRST: &str = "__is_first";
@@ -79,17 +80,35 @@ pub(crate) fn addresses_in(batches: &[RecordBatch]) -> DeletedRows {
         .collect()
 }
 
-/// Deletes one stored row for each of `rows`, whose columns are some of the table's. Those that it
+/// The addresses in rows of this `schema`.
+pub(crate) async fn addresses_held(
+    executor: &Executor,
+    held: &Held,
+    schema: &DFSchema,
+) -> Result<DeletedRows> {
+    Ok(match held.in_memory() {
+        Some(batches) => addresses_in(batches),
+        None => addresses_in(
+            &executor
+                .collect(&project(held.plan(schema)?, [col(ROW_ADDRESS)])?)
+                .await?,
+        ),
+    })
+}
+
+/// Deletes one stored row for each of `rows`, whose `columns` are some of the table's. Those that it
 /// lacks must be NULL in the stored row, but for any that are `ignored`.
 pub(crate) async fn retract(
     executor: &Executor,
     change: &mut TableChange,
-    rows: &[RecordBatch],
+    rows: &Held,
+    columns: &[FieldRef],
     ignored: Option<&str>,
 ) -> Result<u64> {
-    let Some(sample) = rows.iter().find(|batch| batch.num_rows() > 0) else {
+    if rows.rows == 0 {
         return Ok(0);
-    };
+    }
+    let given = DFSchema::try_from(Schema::new(columns.to_vec()))?;
     let (table, files) = (change.table().clone(), change.files().await?);
     let compared: Vec<_> = table
         .columns()
@@ -97,33 +116,35 @@ pub(crate) async fn retract(
         .iter()
         .filter(|column| Some(column.name().as_str()) != ignored)
         .collect();
-    let as_stored = |column: &&arrow::datatypes::FieldRef| match pipelines_lakehouse::schema::find(
-        sample.schema_ref().fields(),
-        column.name(),
-    ) {
-        Some((_, given)) => {
-            Ok(conform(ident(given.name()), column.data_type()).alias(column.name()))
-        }
-        None => Ok(null_of(column.data_type())?.alias(column.name())),
-    };
-    let given = in_memory(rows, &DFSchema::try_from(sample.schema())?)?;
+    let as_stored =
+        |column: &&FieldRef| match pipelines_lakehouse::schema::find(given.fields(), column.name())
+        {
+            Some((_, given)) => {
+                Ok(conform(ident(given.name()), column.data_type()).alias(column.name()))
+            }
+            None => Ok(null_of(column.data_type())?.alias(column.name())),
+        };
     let wanted = project(
-        given,
+        rows.plan(&given)?,
         compared.iter().map(as_stored).collect::<Result<Vec<_>>>()?,
     )?;
-    let batches = executor.collect(&wanted).await?;
-    let values = concat_batches(batches[0].schema_ref(), &batches)?;
-
-    let telling = telling_columns(&table, &values)
-        .into_iter()
-        .filter_map(|name| Some((name, values.column_by_name(name)?.clone())));
+    let (telling, mut keys) = (telling_columns(&table, &compared), None);
+    if !telling.is_empty() {
+        let values = project(wanted.clone(), telling.iter().map(|name| ident(*name)))?;
+        let batches = executor.collect(&values).await?;
+        let values = concat_batches(batches[0].schema_ref(), &batches)?;
+        keys = key_filter(
+            &table,
+            telling.into_iter().zip(values.columns().iter().cloned()),
+        )?;
+    }
     let stored = scan_of(
         "stored",
         table.scan(
             files.clone(),
             ScanOptions {
                 with_addresses: true,
-                keys: key_filter(&table, telling)?,
+                keys,
             },
         ),
     )?;
@@ -134,14 +155,11 @@ pub(crate) async fn retract(
             .map(|column| ident(column.name()))
             .chain([col(ROW_ADDRESS)]),
     )?;
-    let found = project(
-        partners(in_memory(&batches, wanted.schema())?, stored)?,
-        [col(ROW_ADDRESS)],
-    )?;
+    let found = project(partners(wanted, stored)?, [col(ROW_ADDRESS)])?;
     let deleted = change
         .delete_rows(&files, addresses_in(&executor.collect(&found).await?))
         .await?;
-    if deleted != values.num_rows() as u64 {
+    if deleted != rows.rows as u64 {
         return Err(Fault::new(
             FaultKind::Diverged,
             Diagnostic::new("its stored rows are not those that its query gave before"),
@@ -151,11 +169,10 @@ pub(crate) async fn retract(
 }
 
 /// The few columns that best tell the table's rows apart. Only these are read for every row.
-fn telling_columns<'a>(table: &Table, values: &'a RecordBatch) -> Vec<&'a str> {
-    let plain = values
-        .schema_ref()
-        .fields()
+fn telling_columns<'a>(table: &Table, columns: &[&'a FieldRef]) -> Vec<&'a str> {
+    let plain = columns
         .iter()
+        .copied()
         .filter(|column| !column.data_type().is_nested());
     let mut columns: Vec<_> = plain
         .map(|column| {
@@ -220,11 +237,11 @@ impl FlowRun<'_> {
             let some = LogicalPlanBuilder::new(differing)
                 .limit(0, Some(most + 1))?
                 .build()?;
-            let batches = self.executor.collect(&some).await?;
-            if batches.iter().map(RecordBatch::num_rows).sum::<usize>() > most {
+            let held = self.executor.hold(&some).await?;
+            if held.rows > most {
                 return Ok(());
             }
-            differing = in_memory(&batches, some.schema())?;
+            differing = held.plan(some.schema())?;
         }
         let names = (computed
             .schema()
@@ -237,8 +254,10 @@ impl FlowRun<'_> {
             .zip(names)
             .map(|(column, name)| column.alias(name));
         let destination = Destination {
-            deletes_at: Some(ROW_ADDRESS),
-            ..self.executor.destination(table, Takes::Where(IS_FIRST))?
+            deletes_at: Some(ROW_ADDRESS.into()),
+            ..self
+                .executor
+                .destination(table, Takes::Where(IS_FIRST.into()))?
         };
         let (rows, order) = (project(differing, named)?, table.sort_columns());
         let mut written = self

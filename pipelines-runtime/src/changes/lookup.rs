@@ -69,7 +69,7 @@ pub(crate) fn key_filter<'a>(
 /// The source rows of a merge or of CDC, after their expectations.
 pub(super) struct Kept {
     pub rows: LogicalPlan,
-    /// Whether they are few enough to be in memory, and so to look their keys up.
+    /// Whether they are few enough to be held, and so to look their keys up.
     pub is_small: bool,
 }
 
@@ -91,7 +91,7 @@ impl FlowRun<'_> {
             let misfits = self.tally.misfits;
             self.judge(&for_judging(rows.clone(), rules)?, rules, None, false)
                 .await?;
-            // Rows that are not in memory are read again, and counted then.
+            // Rows that are not held are read again, and counted then.
             self.tally.misfits = misfits;
         }
         Ok(Kept {

@@ -27,7 +27,7 @@ impl FlowRun<'_> {
         )?;
         let in_range = project(filter(stored, range.clone())?, [col(ROW_ADDRESS)])?;
         let deletes = Destination {
-            deletes_at: Some(ROW_ADDRESS),
+            deletes_at: Some(ROW_ADDRESS.into()),
             ..self.executor.destination(table, Takes::Nothing)?
         };
         self.change_rows(self.executor.write_one(&in_range, deletes).await?, &files)

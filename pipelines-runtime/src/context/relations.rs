@@ -253,12 +253,7 @@ impl Context {
         with_metadata: bool,
     ) -> Result<LogicalPlan> {
         let resolver = &self.reader.resolver;
-        let mut files = FileInput::new(
-            &resolver.project.spec.root,
-            path,
-            options,
-            self.conf.time_zone(),
-        )?;
+        let mut files = FileInput::new(&resolver.project, path, options, self.conf.time_zone())?;
         if resolver.project.is_continuous.load(Ordering::Relaxed) {
             files.settling = if streaming {
                 Settling::LeaveOut

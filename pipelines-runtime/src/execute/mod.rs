@@ -1,82 +1,50 @@
 //! Runs plans: into memory, or through expectations and into files.
 
+mod errand;
+mod held;
+mod workers;
 mod write_exec;
+mod writes;
 
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use arrow::array::RecordBatch;
+use arrow::array::{AsArray, BinaryArray, RecordBatch};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::{ExecutionPlan, collect, execute_stream};
-use futures::TryStreamExt;
-use pipelines_core::Diagnostic;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+pub(crate) use errand::{AnyErrand, CutFiles, Errand, HashFiles, InferColumns, SendRows};
+use futures::{Stream, TryStreamExt};
+pub(crate) use held::{Held, Sides};
+use pipelines_core::{Conf, Diagnostic};
 use pipelines_lakehouse::{Table, WriteTarget};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+pub(crate) use workers::{Cluster, Ran, Workers};
 pub(crate) use write_exec::{Destination, Output, Takes};
+pub(crate) use writes::Writes;
 
-use self::write_exec::{TaskResult, WriteExec};
+use self::held::Hold;
+use self::write_exec::{TaskResult, Write};
+use crate::Project;
 use crate::error::{Fault, FaultKind, Result};
 use crate::memory::task_share;
-use crate::plans::{bytes_in, compact, for_writing, in_memory};
+use crate::plans::{bytes_in, compact};
+use crate::progress::to_json;
 use crate::quality::Judge;
-
-/// The writes of one try at a refresh.
-#[derive(Clone, Default)]
-pub(crate) struct Writes {
-    targets: Arc<Mutex<Vec<WriteTarget>>>,
-    /// For a live display.
-    pub rows_so_far: Arc<AtomicU64>,
-}
-
-impl Writes {
-    /// Forgets the writes of an earlier try, which may have been committed after all.
-    pub fn start_over(&self) {
-        self.forget_targets();
-        self.rows_so_far.store(0, Ordering::Relaxed);
-    }
-
-    pub fn forget_targets(&self) {
-        self.take_targets();
-    }
-
-    /// Removes the files of the table that was written last, which are never offered for commit.
-    pub async fn discard_last(&self) {
-        let last = self
-            .targets
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .pop();
-        if let Some(target) = last {
-            target.discard().await.ok();
-        }
-    }
-
-    fn take_targets(&self) -> Vec<WriteTarget> {
-        std::mem::take(
-            &mut *self
-                .targets
-                .lock()
-                .unwrap_or_else(|poisoned| poisoned.into_inner()),
-        )
-    }
-
-    /// Removes their files. None of them may have been offered for commit.
-    pub async fn discard(&self) {
-        for target in self.take_targets() {
-            // Upkeep removes whatever stays.
-            target.discard().await.ok();
-        }
-    }
-}
 
 pub(crate) struct Executor {
     pub session: SessionState,
     pub writes: Writes,
     /// The most that one plan may bring into memory.
     pub allowance: Allowance,
+    workers: Workers,
+    /// Where a cluster holds rows.
+    scratch: Option<WriteTarget>,
+    scratch_files: Mutex<Vec<String>>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Allowance {
     pub rows: usize,
     pub bytes: usize,
@@ -87,6 +55,38 @@ impl Allowance {
         rows: usize::MAX,
         bytes: usize::MAX,
     };
+
+    fn check(&self, rows: usize, bytes: usize) -> Result<()> {
+        let what = match (rows > self.rows, bytes > self.bytes) {
+            (true, _) => "so many rows that recomputing is cheaper",
+            (_, true) => "more rows than fit in memory",
+            _ => return Ok(()),
+        };
+        Err(Fault::new(FaultKind::TooLarge, Diagnostic::new(what)))
+    }
+
+    pub async fn collect(
+        self,
+        mut stream: impl Stream<Item = Result<RecordBatch>> + Unpin,
+    ) -> Result<Vec<RecordBatch>> {
+        let (mut batches, mut rows, mut bytes) = (Vec::new(), 0, 0);
+        while let Some(batch) = stream.try_next().await? {
+            (rows, bytes) = (rows + batch.num_rows(), bytes + bytes_in(&batch));
+            self.check(rows, bytes)?;
+            if batch.num_rows() > 0 {
+                batches.push(compact(batch)?);
+            }
+        }
+        Ok(batches)
+    }
+}
+
+/// What each task does with its rows. Unless it gives them, it gives a [`result_row`].
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Ending {
+    Rows,
+    Write(Write),
+    Hold(Hold),
 }
 
 pub(crate) struct Written {
@@ -98,71 +98,76 @@ pub(crate) struct Written {
 }
 
 impl Executor {
-    pub fn new(session: SessionState, writes: Writes) -> Self {
-        Self {
-            session,
-            writes,
+    /// For plans that only read.
+    pub fn new(project: &Project, conf: &Conf) -> Result<Self> {
+        Ok(Self {
+            session: project.sessions.start(conf)?,
+            writes: Writes::default(),
             allowance: Allowance::ANY,
-        }
+            workers: project.workers.clone(),
+            scratch: None,
+            scratch_files: Mutex::default(),
+        })
     }
 
+    /// For plans that end in `table`, or in its companions.
+    pub fn writing(mut self, table: &Table, writes: &Writes) -> Result<Self> {
+        if self.workers.cluster.is_some() {
+            writes.add(self.scratch.insert(table.write_target()?));
+        }
+        self.writes = writes.clone();
+        Ok(self)
+    }
+
+    fn scratch_files(&self) -> MutexGuard<'_, Vec<String>> {
+        self.scratch_files
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn run(&self, plan: &LogicalPlan, ending: Ending, most: Allowance) -> Result<Ran> {
+        if let Some(cluster) = &self.workers.cluster {
+            return cluster
+                .run(&self.workers.run_id, plan, &self.session, ending, most)
+                .await;
+        }
+        let mut physical = self.session.create_physical_plan(plan).await?;
+        if let Ending::Write(write) = ending {
+            physical = write.of(physical, &self.session)?;
+        }
+        let rows = execute_stream(physical.clone(), self.session.task_ctx())?;
+        Ok(Ran {
+            batches: most.collect(rows.err_into()).await?,
+            misfits: misfits(&physical),
+        })
+    }
+
+    /// For keys, addresses and samples. Rows that are only needed by later plans are held.
     pub async fn collect(&self, plan: &LogicalPlan) -> Result<Vec<RecordBatch>> {
-        let physical = self.session.create_physical_plan(plan).await?;
-        self.collect_within(physical, self.allowance).await
-    }
-
-    async fn collect_within(
-        &self,
-        plan: Arc<dyn ExecutionPlan>,
-        most: Allowance,
-    ) -> Result<Vec<RecordBatch>> {
-        let mut stream = execute_stream(plan, self.session.task_ctx())?;
-        let (mut batches, mut rows, mut bytes) = (Vec::new(), 0, 0);
-        while let Some(batch) = stream.try_next().await? {
-            (rows, bytes) = (rows + batch.num_rows(), bytes + bytes_in(&batch));
-            if rows > most.rows || bytes > most.bytes {
-                let what = if rows > most.rows {
-                    "so many rows that recomputing is cheaper"
-                } else {
-                    "more rows than fit in memory"
-                };
-                return Err(Fault::new(FaultKind::TooLarge, Diagnostic::new(what)));
-            }
-            if batch.num_rows() > 0 {
-                batches.push(compact(batch)?);
-            }
-        }
-        Ok(batches)
+        Ok(self.run(plan, Ending::Rows, self.allowance).await?.batches)
     }
 
     /// `plan`, with its rows computed once and for all.
     pub async fn materialize(&self, plan: &LogicalPlan) -> Result<LogicalPlan> {
-        in_memory(&self.collect(plan).await?, plan.schema())
+        self.hold(plan).await?.plan(plan.schema())
     }
 
     /// As [`Self::materialize`], with the misfits that were met. `None` if the rows are too many.
     pub async fn cache(&self, plan: &LogicalPlan) -> Result<Option<(LogicalPlan, u64)>> {
-        let physical = self.session.create_physical_plan(plan).await?;
         let most = Allowance {
             bytes: task_share(&self.session.task_ctx()),
             ..Allowance::ANY
         };
-        match self.collect_within(physical.clone(), most).await {
+        match self.hold_within(plan, Sides::One, most).await {
+            Ok(([rows, _], misfits)) => Ok(Some((rows.plan(plan.schema())?, misfits))),
             Err(fault) if fault.kind == FaultKind::TooLarge => Ok(None),
-            batches => Ok(Some((
-                in_memory(&batches?, plan.schema())?,
-                misfits(&physical),
-            ))),
+            Err(fault) => Err(fault),
         }
     }
 
     pub fn destination(&self, table: &Table, takes: Takes) -> Result<Destination> {
         let target = table.write_target()?;
-        self.writes
-            .targets
-            .lock()
-            .unwrap_or_else(|poisoned| poisoned.into_inner())
-            .push(target.clone());
+        self.writes.add(&target);
         Ok(Destination {
             target,
             takes,
@@ -180,17 +185,19 @@ impl Executor {
         destinations: Vec<Destination>,
         sort_by: &[&str],
     ) -> Result<Written> {
-        let rows = self.session.create_physical_plan(rows).await?;
-        let main = destinations
-            .iter()
-            .find(|to| !matches!(to.takes, Takes::Quarantined | Takes::Nothing));
-        let partitioner = main.map(|main| main.target.partitioner()).transpose()?;
-        let rows = for_writing(rows, partitioner, sort_by, &self.session)?;
         let mut outputs: Vec<_> = destinations.iter().map(|_| Output::default()).collect();
-        let writer = Arc::new(WriteExec::new(rows.clone(), judge.clone(), destinations));
-        for result in TaskResult::decode(&collect(writer, self.session.task_ctx()).await?)? {
+        let write = Write {
+            judge: judge.clone(),
+            destinations: destinations.clone(),
+            sort_by: sort_by.iter().map(ToString::to_string).collect(),
+        };
+        let ran = self.run(rows, Ending::Write(write), Allowance::ANY).await?;
+        for result in results_in::<TaskResult>(&ran.batches)? {
             judge.absorb(&result.judge);
-            for (all, one) in outputs.iter_mut().zip(result.outputs) {
+            for ((all, one), to) in outputs.iter_mut().zip(result.outputs).zip(&destinations) {
+                if let Some(file) = one.files.first().filter(|_| self.workers.cluster.is_some()) {
+                    to.target.confirm(file).await?;
+                }
                 all.files.extend(one.files);
                 all.deleted.append(one.deleted);
             }
@@ -198,24 +205,46 @@ impl Executor {
         Ok(Written {
             outputs,
             judge,
-            misfits: misfits(&rows),
+            misfits: ran.misfits,
         })
     }
 
     /// For rows that have no expectations, and go to one table in no particular order.
     pub async fn write_one(&self, rows: &LogicalPlan, destination: Destination) -> Result<Output> {
-        Ok(self
-            .write(rows, Judge::default(), vec![destination], &[])
-            .await?
-            .outputs
-            .remove(0))
+        let written = self.write(rows, Judge::default(), vec![destination], &[]);
+        Ok(written.await?.outputs.remove(0))
     }
 }
 
-fn misfits(plan: &Arc<dyn ExecutionPlan>) -> u64 {
+pub(crate) fn misfits(plan: &Arc<dyn ExecutionPlan>) -> u64 {
     let own = plan
         .metrics()
         .and_then(|metrics| metrics.sum_by_name(pipelines_files::MISFITS_METRIC));
     own.map_or(0, |count| count.as_usize() as u64)
         + plan.children().into_iter().map(misfits).sum::<u64>()
+}
+
+pub(crate) fn result_schema() -> SchemaRef {
+    Schema::new(vec![Field::new("result", DataType::Binary, false)]).into()
+}
+
+/// What a task has to tell. It is a row, so it counts once however often the task was tried.
+fn result_row(result: &impl Serialize) -> Result<RecordBatch> {
+    let column = Arc::new(BinaryArray::from_iter_values([to_json(result)]));
+    Ok(RecordBatch::try_new(result_schema(), vec![column])?)
+}
+
+fn results_in<T: DeserializeOwned>(batches: &[RecordBatch]) -> Result<Vec<T>> {
+    let unreadable = |error| {
+        Fault::data(Diagnostic::new(format!(
+            "a task's result is unreadable: {error}"
+        )))
+    };
+    let results = batches
+        .iter()
+        .flat_map(|batch| batch.column(0).as_binary::<i32>());
+    results
+        .flatten()
+        .map(|result| serde_json::from_slice(result).map_err(unreadable))
+        .collect()
 }

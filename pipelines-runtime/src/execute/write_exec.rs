@@ -5,46 +5,45 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use arrow::array::{AsArray, BinaryArray, RecordBatch};
+use arrow::array::{AsArray, RecordBatch};
 use arrow::compute::filter_record_batch;
-use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
+use arrow::datatypes::Int64Type;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::EquivalenceProperties;
-use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
-    PlanProperties,
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
 };
 use futures::future::try_join_all;
 use futures::{TryFutureExt, TryStreamExt, stream};
-use pipelines_core::Diagnostic;
 use pipelines_lakehouse::{
     DeletedRows, LiveFile, TableChange, TableWriter, WriteTarget, WrittenFile,
 };
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Fault, Result};
+use super::{result_row, result_schema};
+use crate::error::Result;
 use crate::memory::task_share;
-use crate::progress::to_json;
+use crate::plans::{for_writing, plain_properties};
 use crate::quality::{Judge, Judged};
+use datafusion::execution::SessionState;
 
 /// Which rows a table takes.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Takes {
     Kept,
     /// The kept rows for which this column is true.
-    Where(&'static str),
+    Where(String),
     Quarantined,
     Nothing,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Destination {
     pub target: WriteTarget,
     pub takes: Takes,
     /// The column with the addresses of the table's rows that are to go.
-    pub deletes_at: Option<&'static str>,
+    pub deletes_at: Option<String>,
+    #[serde(skip)]
     pub rows_so_far: Option<Arc<AtomicU64>>,
 }
 
@@ -73,40 +72,33 @@ pub(super) struct TaskResult {
     pub judge: Judge,
 }
 
-impl TaskResult {
-    fn schema() -> SchemaRef {
-        Arc::new(Schema::new(vec![Field::new(
-            "result",
-            DataType::Binary,
-            false,
-        )]))
-    }
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Write {
+    pub judge: Judge,
+    pub destinations: Vec<Destination>,
+    pub sort_by: Vec<String>,
+}
 
-    fn encode(&self) -> Result<RecordBatch> {
-        Ok(RecordBatch::try_new(
-            Self::schema(),
-            vec![Arc::new(BinaryArray::from_iter_values([to_json(self)]))],
-        )?)
-    }
-
-    pub fn decode(batches: &[RecordBatch]) -> Result<Vec<Self>> {
-        let results = batches
-            .iter()
-            .flat_map(|batch| batch.column(0).as_binary::<i32>())
-            .flatten();
-        let unreadable = |error| {
-            Fault::data(Diagnostic::new(format!(
-                "a writer's result is unreadable: {error}"
-            )))
-        };
-        results
-            .map(|result| serde_json::from_slice(result).map_err(unreadable))
-            .collect()
+impl Write {
+    pub fn of(
+        self,
+        rows: Arc<dyn ExecutionPlan>,
+        session: &SessionState,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let main = (self.destinations.iter())
+            .find(|to| !matches!(to.takes, Takes::Quarantined | Takes::Nothing));
+        let partitioner = main.map(|main| main.target.partitioner()).transpose()?;
+        let rows = for_writing(rows, partitioner, &self.sort_by, session)?;
+        Ok(Arc::new(WriteExec::new(
+            rows,
+            self.judge,
+            self.destinations,
+        )))
     }
 }
 
 #[derive(Debug)]
-pub(super) struct WriteExec {
+struct WriteExec {
     rows: Arc<dyn ExecutionPlan>,
     judge: Judge,
     destinations: Vec<Destination>,
@@ -114,18 +106,16 @@ pub(super) struct WriteExec {
 }
 
 impl WriteExec {
-    pub fn new(rows: Arc<dyn ExecutionPlan>, judge: Judge, destinations: Vec<Destination>) -> Self {
-        let properties = PlanProperties::new(
-            EquivalenceProperties::new(TaskResult::schema()),
-            Partitioning::UnknownPartitioning(rows.output_partitioning().partition_count()),
-            EmissionType::Final,
-            Boundedness::Bounded,
+    fn new(rows: Arc<dyn ExecutionPlan>, judge: Judge, destinations: Vec<Destination>) -> Self {
+        let properties = plain_properties(
+            result_schema(),
+            rows.output_partitioning().partition_count(),
         );
         Self {
             rows,
             judge,
             destinations,
-            properties: properties.into(),
+            properties,
         }
     }
 }
@@ -133,9 +123,12 @@ impl WriteExec {
 impl Destination {
     fn rows_of(&self, judged: &Judged) -> Result<Option<RecordBatch>> {
         let kept = &judged.kept;
-        Ok(match self.takes {
+        Ok(match &self.takes {
             Takes::Kept => Some(kept.clone()),
-            Takes::Where(column) => Some(filter_record_batch(kept, kept[column].as_boolean())?),
+            Takes::Where(column) => Some(filter_record_batch(
+                kept,
+                kept[column.as_str()].as_boolean(),
+            )?),
             Takes::Quarantined => judged.quarantined.clone(),
             Takes::Nothing => None,
         })
@@ -162,7 +155,7 @@ async fn write(
                     .as_ref()
                     .map(|count| count.fetch_add(rows.num_rows() as u64, Ordering::Relaxed));
             }
-            if let Some(column) = destination.deletes_at {
+            if let Some(column) = destination.deletes_at.as_deref() {
                 deleted.extend(
                     judged.kept[column]
                         .as_primitive::<Int64Type>()
@@ -177,11 +170,10 @@ async fn write(
     let finish = |(writer, deleted): (TableWriter, _)| {
         writer.finish().map_ok(|files| Output { files, deleted })
     };
-    TaskResult {
+    result_row(&TaskResult {
         outputs: try_join_all(writers.into_iter().map(finish)).await?,
         judge,
-    }
-    .encode()
+    })
 }
 
 impl DisplayAs for WriteExec {

@@ -8,10 +8,13 @@ use super::state::{Hints, Refresher, Version};
 use super::{Changes, Maintenance, Root};
 use crate::changes::retract;
 use crate::error::Result;
+use crate::execute::Sides;
 use crate::plans::shaped_as;
+use crate::quality::quarantine_columns;
 use crate::quality::{Judge, QUARANTINED_AT, Rule};
 use crate::refresh::FlowRun;
 use crate::transaction::QUARANTINE;
+use std::sync::Arc;
 
 impl Maintenance {
     pub async fn apply(&self, run: &mut FlowRun<'_>, changes: Changes) -> Result<()> {
@@ -23,7 +26,7 @@ impl Maintenance {
             let mut delta = refresher.delta(node).await?;
             let run = &mut *refresher.run;
             if !delta.removed.is_empty() {
-                delta = delta.in_memory(&run.executor).await?;
+                delta = delta.settled(&run.executor).await?;
             }
             let (added, removed) = Delta::sides(delta)?;
             if let Some(removed) = removed {
@@ -102,29 +105,29 @@ async fn take_back(run: &mut FlowRun<'_>, root: &Root, removed: LogicalPlan) -> 
         },
         ..rule.clone()
     };
-    let mut judge = Judge::new(
-        &Vec::from_iter(root.rules.iter().map(without_failing)),
-        run.attempt.project.now(),
-    );
-    let (mut kept, mut quarantined) = (Vec::new(), Vec::new());
-    for batch in run
-        .executor
-        .collect(&shaped_as(removed, root.plan.schema())?)
-        .await?
-    {
-        let judged = judge.apply(&batch)?;
-        kept.push(judged.kept);
-        quarantined.extend(judged.quarantined);
-    }
+    let rules = Vec::from_iter(root.rules.iter().map(without_failing));
+    let sides = Sides::ByVerdicts(Judge::new(&rules, run.attempt.project.now()));
+    let removed = shaped_as(removed, root.plan.schema())?;
+    let [kept, quarantined] = run.executor.hold_sides(&removed, sides).await?;
+    let columns = root.plan.schema().fields();
+    let columns = columns[..columns.len() - rules.len()].to_vec();
     if root.view.is_none() {
-        run.tally.rows_deleted +=
-            retract(&run.executor, &mut run.transaction.change, &kept, None).await?;
+        run.tally.rows_deleted += retract(
+            &run.executor,
+            &mut run.transaction.change,
+            &kept,
+            &columns,
+            None,
+        )
+        .await?;
     }
     if let Some(quarantine) = run.transaction.companions.get_mut(QUARANTINE) {
+        let columns = [columns, quarantine_columns().map(Arc::new).into()].concat();
         retract(
             &run.executor,
             quarantine,
             &quarantined,
+            &columns,
             Some(QUARANTINED_AT),
         )
         .await?;

@@ -1,14 +1,12 @@
 //! The rows that an operator's output gains and loses.
 
-use arrow::array::{AsArray, RecordBatch};
-use arrow::compute::{filter_record_batch, not};
 use datafusion::common::DFSchemaRef;
 use datafusion::logical_expr::LogicalPlan;
 
 use crate::changes::difference;
 use crate::error::Result;
-use crate::execute::Executor;
-use crate::plans::{in_memory, union_all};
+use crate::execute::{Executor, Held, Sides};
+use crate::plans::union_all;
 
 /// Every plan has the operator's columns.
 #[derive(Clone, Default)]
@@ -17,12 +15,12 @@ pub(super) struct Delta {
     pub removed: Vec<LogicalPlan>,
 }
 
-/// A delta in memory, in which no row is both added and removed. So every row here is in the output
+/// A delta that is held, in which no row is both added and removed. So every row here is in the output
 /// before or after the change, and an expression that fails on it would fail a recompute too.
 #[derive(Clone, Default)]
 pub(super) struct Settled {
-    pub added: Vec<RecordBatch>,
-    pub removed: Vec<RecordBatch>,
+    added: Held,
+    removed: Held,
     schema: Option<DFSchemaRef>,
 }
 
@@ -69,48 +67,35 @@ impl Delta {
         };
         match self.sides()? {
             (None, None) => {}
-            (Some(added), None) => settled.added = executor.collect(&added).await?,
-            (None, Some(removed)) => settled.removed = executor.collect(&removed).await?,
+            (Some(added), None) => settled.added = executor.hold(&added).await?,
+            (None, Some(removed)) => settled.removed = executor.hold(&removed).await?,
             (Some(added), Some(removed)) => {
-                let own_columns = Vec::from_iter(0..added.schema().fields().len());
-                for batch in executor.collect(&difference(added, removed)?).await? {
-                    let (rows, is_added) = (
-                        batch.project(&own_columns)?,
-                        batch.column(own_columns.len()).as_boolean(),
-                    );
-                    settled.added.extend(
-                        Some(filter_record_batch(&rows, is_added)?)
-                            .filter(|rows| rows.num_rows() > 0),
-                    );
-                    settled.removed.extend(
-                        Some(filter_record_batch(&rows, &not(is_added)?)?)
-                            .filter(|rows| rows.num_rows() > 0),
-                    );
-                }
+                let sides = Sides::ByColumn(added.schema().fields().len());
+                [settled.added, settled.removed] = executor
+                    .hold_sides(&difference(added, removed)?, sides)
+                    .await?;
             }
         }
         Ok(settled)
     }
 
     /// The same change, settled, so that it can be read many times.
-    pub async fn in_memory(self, executor: &Executor) -> Result<Self> {
+    pub async fn settled(self, executor: &Executor) -> Result<Self> {
         self.settle(executor).await?.to_delta()
     }
 }
 
 impl Settled {
     pub fn counts(&self) -> (u64, u64) {
-        let count =
-            |batches: &[RecordBatch]| batches.iter().map(|batch| batch.num_rows() as u64).sum();
-        (count(&self.added), count(&self.removed))
+        (self.added.rows as u64, self.removed.rows as u64)
     }
 
     pub fn to_delta(&self) -> Result<Delta> {
-        let side = |batches: &[RecordBatch]| {
+        let side = |held: &Held| {
             self.schema
                 .iter()
-                .filter(|_| !batches.is_empty())
-                .map(|schema| in_memory(batches, schema))
+                .filter(|_| held.rows > 0)
+                .map(|schema| held.plan(schema))
                 .collect::<Result<_>>()
         };
         Ok(Delta {

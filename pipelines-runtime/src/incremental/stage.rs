@@ -3,7 +3,6 @@
 //! What an aggregate gave before is read from here and never worked out again, since a sum of floats
 //! might come out otherwise.
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, TimeUnit};
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Expr, LogicalPlan};
@@ -13,10 +12,10 @@ use pipelines_lakehouse::{LiveFile, ScanOptions, TableDefinition};
 use super::delta::Delta;
 use super::node::{Node, with_inputs};
 use super::state::{Hints, KeySet, Refresher, Version};
-use crate::changes::addresses_in;
+use crate::changes::addresses_held;
 use crate::error::Result;
-use crate::execute::Takes;
-use crate::plans::{columns_of, in_memory, project, scan_of, shaped_as};
+use crate::execute::{Held, Takes};
+use crate::plans::{columns_of, project, scan_of, shaped_as};
 use crate::refresh::FlowRun;
 
 pub(super) struct Stage {
@@ -43,11 +42,13 @@ fn survives_storage(data_type: &DataType) -> bool {
     }
 }
 
-/// Some of a stage's rows, in memory.
+/// Some of a stage's rows.
 pub(super) struct StoredRows {
     /// With the stage's columns.
     pub plan: LogicalPlan,
-    batches: Vec<RecordBatch>,
+    /// With their addresses.
+    held: Held,
+    schema: DFSchema,
     files: Vec<LiveFile>,
 }
 
@@ -131,17 +132,13 @@ impl Stage {
             rows.schema().fields()[self.plan.schema().fields().len()..].into(),
             Default::default(),
         )?;
-        let batches = refresher
-            .run
-            .executor
-            .collect(&keys.restrict(
-                shaped_as(rows, &self.plan.schema().join(&address)?)?,
-                columns,
-            )?)
-            .await?;
+        let schema = self.plan.schema().join(&address)?;
+        let wanted = keys.restrict(shaped_as(rows, &schema)?, columns)?;
+        let held = refresher.run.executor.hold(&wanted).await?;
         Ok(StoredRows {
-            plan: in_memory(&batches, self.plan.schema())?,
-            batches,
+            plan: held.plan(self.plan.schema())?,
+            held,
+            schema,
             files,
         })
     }
@@ -181,17 +178,20 @@ impl Stage {
             .companion(run.attempt.project, &self.name, None)
             .await?;
         change
-            .delete_rows(&stored.files, addresses_in(&stored.batches))
+            .delete_rows(
+                &stored.files,
+                addresses_held(&run.executor, &stored.held, &stored.schema).await?,
+            )
             .await?;
         self.add(run, rows.clone()).await?;
-        let removed = (!stored.batches.is_empty())
+        let removed = (stored.held.rows > 0)
             .then(|| shaped_as(stored.plan, output))
             .transpose()?;
         Delta {
             added: vec![shaped_as(rows, output)?],
             removed: Vec::from_iter(removed),
         }
-        .in_memory(&run.executor)
+        .settled(&run.executor)
         .await
     }
 }

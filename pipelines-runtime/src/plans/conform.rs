@@ -15,11 +15,7 @@ use pipelines_spark_sql::cast;
 pub(crate) const CONFORM: &str = "__conform";
 
 pub(crate) fn conform(value: Expr, to: &DataType) -> Expr {
-    ScalarUDF::from(Conform {
-        to: to.clone(),
-        signature: Signature::any(1, Volatility::Immutable),
-    })
-    .call(vec![value])
+    Conform::function(to.clone()).call(vec![value])
 }
 
 /// `value` as `column` stores it. If the column is among the `declared` ones, it is cast first.
@@ -52,9 +48,16 @@ fn is_same_struct(produced: &DataType, declared: &DataType) -> bool {
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Conform {
-    to: DataType,
+pub(crate) struct Conform {
+    pub to: DataType,
     signature: Signature,
+}
+
+impl Conform {
+    pub fn function(to: DataType) -> ScalarUDF {
+        let signature = Signature::any(1, Volatility::Immutable);
+        Self { to, signature }.into()
+    }
 }
 
 impl ScalarUDFImpl for Conform {

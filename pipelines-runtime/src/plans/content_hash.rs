@@ -19,17 +19,20 @@ pub(crate) fn content_hash(columns: impl IntoIterator<Item = (String, Expr)>) ->
     if values.is_empty() {
         return lit(0_i64);
     }
-    ScalarUDF::from(ContentHash {
-        names,
-        signature: Signature::variadic_any(Volatility::Immutable),
-    })
-    .call(values)
+    ContentHash::function(names).call(values)
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct ContentHash {
-    names: Vec<String>,
+pub(crate) struct ContentHash {
+    pub names: Vec<String>,
     signature: Signature,
+}
+
+impl ContentHash {
+    pub fn function(names: Vec<String>) -> ScalarUDF {
+        let signature = Signature::variadic_any(Volatility::Immutable);
+        Self { names, signature }.into()
+    }
 }
 
 impl ScalarUDFImpl for ContentHash {

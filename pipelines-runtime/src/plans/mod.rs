@@ -7,6 +7,7 @@ mod conform;
 mod content_hash;
 mod first_per_key;
 mod join;
+mod keyed;
 mod partitions;
 pub mod per_key;
 mod planner;
@@ -18,18 +19,24 @@ use std::sync::Arc;
 pub(crate) use arrange::RowComparer;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Fields, Schema};
-pub(crate) use buckets::{bytes_in, compact};
-pub(crate) use conform::{CONFORM, conform, stored_as};
-pub(crate) use content_hash::content_hash;
+pub(crate) use buckets::{BucketedExec, bytes_in, compact, trimmed};
+pub(crate) use conform::{CONFORM, Conform, conform, stored_as};
+pub(crate) use content_hash::{ContentHash, content_hash};
 use datafusion::catalog::TableProvider;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection, Union, lit};
 use datafusion::sql::TableReference;
 pub(crate) use first_per_key::FirstPerKey;
+pub(crate) use keyed::Keyed;
 pub(crate) use partitions::for_writing;
-pub(crate) use planner::with_own_operators;
-pub(crate) use window::Windowed;
+pub(crate) use planner::{for_cluster, for_one_task, with_own_operators};
+pub(crate) use window::{WindowCall, Windowed};
+
+use arrow::datatypes::SchemaRef;
+use datafusion::physical_expr::EquivalenceProperties;
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::{Partitioning, PlanProperties};
 
 use crate::error::Result;
 
@@ -118,12 +125,22 @@ pub(crate) fn union_all(mut plans: Vec<LogicalPlan>) -> Result<LogicalPlan> {
     )
 }
 
-fn numbered(fields: &Fields) -> Schema {
+pub(crate) fn numbered(fields: &Fields) -> Schema {
     let numbered = fields
         .iter()
         .enumerate()
         .map(|(index, field)| Field::new(format!("c{index}"), field.data_type().clone(), true));
     Schema::new(Vec::from_iter(numbered))
+}
+
+/// Of a node that promises nothing of its rows' order or of which partition has them.
+pub(crate) fn plain_properties(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {
+    Arc::new(PlanProperties::new(
+        EquivalenceProperties::new(schema),
+        Partitioning::UnknownPartitioning(partitions),
+        EmissionType::Incremental,
+        Boundedness::Bounded,
+    ))
 }
 
 pub(crate) fn null_of(data_type: &DataType) -> Result<Expr> {
@@ -132,16 +149,27 @@ pub(crate) fn null_of(data_type: &DataType) -> Result<Expr> {
 
 /// A scan of rows that are in memory, which stands in for the plan of this `schema` that gave them.
 pub(crate) fn in_memory(batches: &[RecordBatch], schema: &DFSchema) -> Result<LogicalPlan> {
+    in_partitions(
+        batches,
+        schema,
+        datafusion::common::utils::get_available_parallelism(),
+    )
+}
+
+/// As [`in_memory`], for rows whose order counts.
+pub(crate) fn in_order(batches: &[RecordBatch], schema: &DFSchema) -> Result<LogicalPlan> {
+    let whole = batches
+        .first()
+        .map(|first| arrow::compute::concat_batches(first.schema_ref(), batches));
+    in_partitions(whole.transpose()?.as_slice(), schema, 1)
+}
+
+fn in_partitions(batches: &[RecordBatch], schema: &DFSchema, most: usize) -> Result<LogicalPlan> {
     let types = batches
         .first()
         .map_or(schema.fields(), |batch| batch.schema_ref().fields());
     let numbered = Arc::new(numbered(types));
-    let mut partitions = vec![
-        Vec::new();
-        batches
-            .len()
-            .clamp(1, datafusion::common::utils::get_available_parallelism())
-    ];
+    let mut partitions = vec![Vec::new(); batches.len().clamp(1, most)];
     let share = batches.len().div_ceil(partitions.len());
     for (index, batch) in batches.iter().enumerate() {
         let options =

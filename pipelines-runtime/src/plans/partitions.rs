@@ -32,7 +32,7 @@ const STREAMED_PARTITIONS: usize = 16;
 pub(crate) fn for_writing(
     rows: Arc<dyn ExecutionPlan>,
     partitioner: Option<Partitioner>,
-    sort_by: &[&str],
+    sort_by: &[String],
     session: &SessionState,
 ) -> Result<Arc<dyn ExecutionPlan>> {
     let schema = rows.schema();

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::common::tree_node::Transformed;
+use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{LogicalPlan, UserDefinedLogicalNode};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
 
@@ -31,19 +33,71 @@ pub(crate) fn with_own_operators(mut builder: SessionStateBuilder) -> SessionSta
     rules.push(Arc::new(DetachSortedRows));
     builder
         .with_optimizer_rule(Arc::new(UseFirstPerKey))
-        .with_query_planner(Arc::new(Planner))
+        .with_query_planner(Arc::new(Planner {
+            is_for_cluster: false,
+        }))
 }
 
-#[derive(Debug)]
-struct Planner;
+/// What [`for_one_task`] does, a plan for a cluster goes without.
+fn rules_of_a_task() -> [Arc<dyn PhysicalOptimizerRule + Send + Sync>; 3] {
+    [
+        Arc::new(BucketAggregates),
+        Arc::new(SpillJoins),
+        Arc::new(DetachSortedRows),
+    ]
+}
+
+/// `session`, for plans whose partitions run in different processes and so can share nothing.
+pub(crate) fn for_cluster(session: &SessionState, partitions: usize) -> SessionState {
+    let (mut config, mut rules) = (
+        session.config().clone(),
+        session.physical_optimizers().to_vec(),
+    );
+    let options = config.options_mut();
+    options.execution.target_partitions = partitions;
+    options.optimizer.enable_round_robin_repartition = false;
+    options.optimizer.prefer_existing_union = true;
+    options.optimizer.enable_dynamic_filter_pushdown = false;
+    options.optimizer.enable_topk_dynamic_filter_pushdown = false;
+    options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
+    rules.retain(|rule| {
+        rules_of_a_task()
+            .iter()
+            .all(|own| own.name() != rule.name())
+    });
+    SessionStateBuilder::new_from_existing(session.clone())
+        .with_config(config)
+        .with_physical_optimizer_rules(rules)
+        .with_query_planner(Arc::new(Planner {
+            is_for_cluster: true,
+        }))
+        .build()
+}
+
+/// Has the operators of one partition of such a plan spill as they do in one process.
+pub(crate) fn for_one_task(
+    plan: Arc<dyn ExecutionPlan>,
+    options: &ConfigOptions,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    rules_of_a_task()
+        .iter()
+        .try_fold(plan, |plan, rule| rule.optimize(plan, options))
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Planner {
+    is_for_cluster: bool,
+}
 
 /// These come after all logical rules, which know DataFusion's own nodes best.
-fn rewrite(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+fn rewrite(plan: LogicalPlan, is_for_cluster: bool) -> Result<Transformed<LogicalPlan>> {
     let in_buckets = |windowed: Windowed| windowed.merged().into_plan();
     let rewritten = match &plan {
         LogicalPlan::Aggregate(operator) => {
             distinct_in_two_steps(operator)?.or(sets_in_two_steps(operator)?)
         }
+        // DataFusion's own node loses FILTER and IGNORE NULLS when it is serialized.
+        LogicalPlan::Window(window) if is_for_cluster => Some(in_buckets(Windowed::any(window))),
         LogicalPlan::Window(window) => Windowed::of(window).map(in_buckets),
         other => Windowed::within(other).cloned().map(in_buckets),
     };
@@ -57,8 +111,9 @@ impl QueryPlanner for Planner {
         plan: &LogicalPlan,
         session: &SessionState,
     ) -> Result<Arc<dyn ExecutionPlan>> {
+        let rewrite = |node| rewrite(node, self.is_for_cluster);
         let plan = (plan.clone()).transform_up_with_subqueries(rewrite)?.data;
-        DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(Self)])
+        DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(*self)])
             .create_physical_plan(&plan, session)
             .await
     }

@@ -9,15 +9,15 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::source_as_provider;
 use datafusion::functions_table::generate_series::GenerateSeriesTable;
 use datafusion::logical_expr::{Expr, LogicalPlan, Volatility, WindowFunctionDefinition};
-use pipelines_core::{Diagnostic, FlowMode};
-use tokio::sync::OnceCell;
+use pipelines_core::FlowMode;
 use twox_hash::XxHash3_128;
 
 use crate::Project;
-use crate::error::{Fault, Result, blocking};
+use crate::error::Result;
 use crate::incremental::Root;
 use crate::project::Flow;
 use crate::quality::Rule;
+use crate::registry::binary_hash;
 use crate::resolve::{Effect, ResolvedDataset, ResolvedFlow};
 use crate::session::Sessions;
 use crate::sources::{Input, Source, read_key, visit};
@@ -260,18 +260,4 @@ impl<'a> Digest<'a> {
             self.unrepeatable = Some(format!("it calls {name}(), which differs from run to run"));
         }
     }
-}
-
-async fn binary_hash() -> Result<u128> {
-    static HASH: OnceCell<u128> = OnceCell::const_new();
-    let hash = || {
-        let binary = std::env::current_exe().and_then(std::fs::read);
-        let binary = binary.map_err(|error| {
-            Fault::data(Diagnostic::new(format!(
-                "cannot read this program's own file: {error}"
-            )))
-        })?;
-        Ok(XxHash3_128::oneshot(&binary))
-    };
-    HASH.get_or_try_init(|| blocking(hash)).await.copied()
 }

@@ -83,6 +83,7 @@ pub(super) async fn run(
             (kind, reason)
         }
     };
+    run.executor.let_go().await;
     if kind != RefreshKind::Unchanged || run.binding.is_worth_recording() {
         run.record_progress().await?;
     }
@@ -121,10 +122,8 @@ impl<'a> FlowRun<'a> {
             planned,
             earlier,
             binding,
-            executor: Executor::new(
-                attempt.project.sessions.start(&flow.conf)?,
-                attempt.writes.clone(),
-            ),
+            executor: Executor::new(attempt.project, &flow.conf)?
+                .writing(&attempt.resolved.table, &attempt.writes)?,
             transaction,
             tally: Tally::default(),
             quarantined: Vec::new(),

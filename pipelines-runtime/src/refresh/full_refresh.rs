@@ -34,7 +34,7 @@ pub(crate) async fn check_history(
         .flatten()
         .flat_map(|flow| Input::all_in(&flow.plan))
         .collect();
-    let mut losses = missing_files(resolved, &inputs).await?;
+    let mut losses = missing_files(project, resolved, &inputs).await?;
     losses.extend(missing_table_rows(project, resolved, &inputs).await?);
     losses.extend(missing_records(project, resolved, &inputs).await?);
     losses.extend(unrepeatable_runs(project, resolved).await?);
@@ -92,7 +92,11 @@ async fn unrepeatable_runs(project: &Project, resolved: &ResolvedDataset) -> Res
 }
 
 /// A file counts as held if it is at its path, changed or not, or if its content is at another.
-async fn missing_files(resolved: &ResolvedDataset, inputs: &[Input]) -> Result<Vec<String>> {
+async fn missing_files(
+    project: &Project,
+    resolved: &ResolvedDataset,
+    inputs: &[Input],
+) -> Result<Vec<String>> {
     let sources: Vec<&FileInput> = inputs
         .iter()
         .filter_map(|input| match &input.source {
@@ -137,7 +141,7 @@ async fn missing_files(resolved: &ResolvedDataset, inputs: &[Input]) -> Result<V
             .filter(|file| sizes.contains(&file.size))
             .cloned()
             .collect();
-        let held: HashSet<_> = hash_files(&listing.root, &candidates)
+        let held: HashSet<_> = hash_files(&project.workers, &listing.root, &candidates)
             .await?
             .into_values()
             .map(|record| record.hash)

@@ -1,9 +1,11 @@
 //! What the attributes register. Only their expansions name these items.
 
+mod binary;
 mod declare;
 mod udf;
 mod values;
 
+pub(crate) use binary::binary_hash;
 use datafusion::prelude::DataFrame;
 pub(crate) use declare::declare_all;
 use futures::future::BoxFuture;

@@ -113,7 +113,7 @@ impl Project {
         errors.extend(resolver.view_errors());
         let is_reported = |fault: &Fault| match fault.kind {
             FaultKind::Invalid => true,
-            FaultKind::Data | FaultKind::Passing => mode == Mode::DryRun,
+            FaultKind::Data | FaultKind::Passing | FaultKind::Lost => mode == Mode::DryRun,
             FaultKind::Conflict
             | FaultKind::Diverged
             | FaultKind::Waiting

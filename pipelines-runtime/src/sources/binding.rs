@@ -13,8 +13,10 @@ use pipelines_core::{DatasetName, Diagnostic};
 use pipelines_kafka::{KafkaSource, Topics};
 use pipelines_lakehouse::ScanOptions;
 
+use super::cut_elsewhere::CutElsewhere;
 use super::files::{Hashing, Memory, encode_columns};
 use super::{FileInput, Input, Source, TableInput, kafka, table_stream, visit};
+use super::{Parts, PartsTable};
 use crate::Project;
 use crate::error::{Fault, Result};
 use crate::progress::{FlowProgress, Position, Records};
@@ -304,7 +306,12 @@ impl<'a> Binding<'a> {
                 .listings
                 .insert(kafka::read_key(source), kafka::digest(&batch));
         }
-        Ok(batch.into_table(brokers.cluster(&source.connection)?))
+        Ok(Arc::new(PartsTable {
+            schema: pipelines_kafka::columns(),
+            rows: batch.offsets() as usize,
+            parts: Parts::Topics(source.connection.clone(), batch),
+            brokers: brokers.clone(),
+        }))
     }
 
     async fn bind_files(
@@ -337,8 +344,13 @@ impl<'a> Binding<'a> {
             }
             listing.files.clone()
         };
-        Ok(source
+        let table = source
             .source
-            .provider(&listing.root, files, input.columns.clone()))
+            .provider(&listing.root, files, input.columns.clone());
+        let workers = &self.project.workers;
+        Ok(match workers.cluster.is_some() && table.may_be_cut() {
+            true => Arc::new(CutElsewhere(table, workers.clone())),
+            false => table,
+        })
     }
 }

@@ -8,15 +8,17 @@ use arrow::ipc::convert::try_schema_from_flatbuffer_bytes;
 use arrow::ipc::writer::{DictionaryTracker, IpcDataGenerator};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::FutureExt;
-use futures::future::{BoxFuture, Shared, try_join_all};
+use futures::future::{BoxFuture, Shared};
 use pipelines_core::Diagnostic;
-use pipelines_files::{FileSource, Listing, SourceFile, content_hash};
+use pipelines_files::{FileSource, Listing, SourceFile};
 use pipelines_lakehouse::Table;
 use tokio::sync::OnceCell;
 use twox_hash::XxHash3_128;
 
+use crate::Project;
 use crate::error::{Fault, FaultKind, Result, blocking};
-use crate::progress::{FileRecord, FlowProgress, Records};
+use crate::execute::{Errand, HashFiles, InferColumns, Workers};
+use crate::progress::{FlowProgress, Records};
 
 #[derive(Debug)]
 pub(crate) struct FileInput {
@@ -26,6 +28,7 @@ pub(crate) struct FileInput {
     /// Sorted, with their names in lower case.
     pub options: Vec<(String, String)>,
     project_root: PathBuf,
+    workers: Workers,
     listing: OnceCell<Listing>,
     pub settling: Settling,
     /// Set when the columns were inferred. They hold for these files and no later ones.
@@ -89,24 +92,24 @@ pub(crate) type Hashing = Shared<BoxFuture<'static, Result<Arc<Records>>>>;
 
 impl FileInput {
     pub fn new(
-        project_root: &Path,
+        project: &Project,
         path: &str,
         options: &[(String, String)],
         time_zone: &str,
     ) -> Result<Self> {
-        let source = FileSource::new(project_root, path, options, time_zone)
+        let source = FileSource::new(&project.spec.root, path, options, time_zone)
             .map_err(|error| Fault::from(error).with_kind(FaultKind::Invalid))?;
         let mut options: Vec<_> = options
             .iter()
             .map(|(key, value)| (key.to_lowercase(), value.clone()))
             .collect();
         options.sort();
-        let (path, project_root) = (path.to_owned(), project_root.to_owned());
         Ok(Self {
             source,
-            path,
+            path: path.to_owned(),
             options,
-            project_root,
+            project_root: project.spec.root.clone(),
+            workers: project.workers.clone(),
             listing: OnceCell::new(),
             settling: Settling::Assumed,
             inferred: None,
@@ -172,7 +175,10 @@ impl FileInput {
             .filter(|file| !is_untouched(file))
             .cloned()
             .partition(|file| known.contains_key(&file.path));
-        let (mut records, mut files) = (hash_files(&listing.root, &touched).await?, new.clone());
+        let (mut records, mut files) = (
+            hash_files(&self.workers, &listing.root, &touched).await?,
+            new.clone(),
+        );
         for file in touched {
             match known[&file.path].hash == records[&file.path].hash {
                 true => {}
@@ -181,8 +187,9 @@ impl FileInput {
             }
         }
         let (root, has_any) = (listing.root.clone(), !records.is_empty() || !new.is_empty());
+        let workers = self.workers.clone();
         let all = async move {
-            records.append(&mut hash_files(&root, &new).await?);
+            records.append(&mut hash_files(&workers, &root, &new).await?);
             Ok(Arc::new(records))
         };
         let records = has_any.then(|| all.boxed().shared());
@@ -221,12 +228,17 @@ impl FileInput {
                     .filter(|_| known.is_some())
                     .map(|arrivals| &arrivals.files);
                 let files = new_files.unwrap_or(&listing.files).clone();
-                let (source, root, known) = (
-                    self.source.clone(),
-                    listing.root.clone(),
-                    known.filter(|_| streaming),
-                );
-                blocking(move || Ok(source.infer_schema(&root, &files, known.as_ref())?)).await?
+                let infer = InferColumns {
+                    source: self.source.clone(),
+                    root: listing.root.clone(),
+                    files,
+                    known: known.filter(|_| streaming),
+                };
+                match infer.files.is_empty() {
+                    // Nothing is read, so nothing need be sent anywhere.
+                    true => infer.run(&self.workers).await?,
+                    false => self.workers.one(infer).await?,
+                }
             }
         };
         let columns = columns
@@ -280,27 +292,17 @@ fn changed_file(path: &Path) -> Fault {
     )
 }
 
-pub(crate) async fn hash_files(root: &Path, files: &[SourceFile]) -> Result<Records> {
-    let share = files
-        .len()
-        .div_ceil(std::thread::available_parallelism().map_or(1, usize::from))
-        .max(1);
-    let hash_all = |files: &[SourceFile]| {
-        let (root, files) = (root.to_owned(), files.to_vec());
-        let record = move |file: SourceFile| {
-            let hash = format!("{:032x}", content_hash(&root, &file)?);
-            Ok((
-                file.path,
-                FileRecord {
-                    size: file.size,
-                    hash,
-                    stamp: file.stamp,
-                },
-            ))
-        };
-        blocking(move || files.into_iter().map(record).collect::<Result<Vec<_>>>())
+pub(crate) async fn hash_files(
+    workers: &Workers,
+    root: &Path,
+    files: &[SourceFile],
+) -> Result<Records> {
+    let hash = |files| HashFiles {
+        root: root.to_owned(),
+        files,
     };
-    Ok(try_join_all(files.chunks(share).map(hash_all))
+    Ok(workers
+        .share(files.to_vec(), hash)
         .await?
         .into_iter()
         .flatten()

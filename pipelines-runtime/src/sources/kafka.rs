@@ -11,7 +11,7 @@ use crate::error::{Result, blocking};
 
 type Held = Arc<OnceCell<Result<Arc<Topics>>>>;
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub(crate) struct Brokers {
     clusters: Mutex<HashMap<Connection, Arc<Cluster>>>,
     /// Kept, so that flows end at the same offsets and a run ends though producers go on.

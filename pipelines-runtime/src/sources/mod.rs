@@ -2,8 +2,10 @@
 //! bound to files, offsets or a snapshot when its flow's turn comes.
 
 mod binding;
+mod cut_elsewhere;
 mod files;
 mod kafka;
+mod parts;
 mod table_stream;
 mod time_travel;
 
@@ -22,6 +24,7 @@ pub(crate) use kafka::{Brokers, read_key};
 use pipelines_core::{DatasetName, Diagnostic};
 use pipelines_kafka::KafkaSource;
 
+pub(crate) use parts::{Parts, PartsExec, PartsTable, Shares};
 pub(crate) use time_travel::snapshot_at;
 
 use crate::error::{Fault, Result};

@@ -119,3 +119,22 @@ fn mistakes_in_a_function_are_placed_and_explained() {
         );
     }
 }
+
+#[test]
+fn only_a_cluster_of_the_same_build_is_given_work() {
+    let mut project = project();
+    let own = std::path::Path::new(env!("CARGO_BIN_EXE_rust-project"));
+    project.cluster = Some(harness::Cluster::start(own, 1));
+    project.run(&[]);
+    assert_eq!(project.rows("SELECT mask('a@b') FROM range(1)"), ["***@b"]);
+
+    let url = project.cluster.as_ref().unwrap().url.clone();
+    let other = Project::empty(own.with_file_name("pipelines"));
+    other.write("pipeline.yml", "name: other\n");
+    other.refuses(1, &["run", "--remote", &url], &[&url, "other code"]);
+    other.refuses(
+        1,
+        &["cluster", "executor", "--scheduler", &url],
+        &[&url, "other code"],
+    );
+}

@@ -22,7 +22,7 @@ pub use exec::{FileScanExec, MISFITS_METRIC};
 pub use metadata::metadata_field;
 pub use plan::ScanPlan;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct FileTable {
     pub source: FileSource,
     pub root: PathBuf,

@@ -38,7 +38,8 @@ pub struct Piece {
 }
 
 impl ScanPlan {
-    pub(crate) fn new(table: &FileTable, projection: Vec<usize>, most_partitions: usize) -> Self {
+    /// It may read the files, to find where they can be cut.
+    pub fn new(table: &FileTable, projection: Vec<usize>, most_partitions: usize) -> Self {
         let counts_rows =
             metadata_index(&table.schema).is_some_and(|index| projection.contains(&index));
         let total: u64 = table.files.iter().map(weight).sum();
@@ -75,6 +76,13 @@ impl ScanPlan {
             projection,
             partitions,
         }
+    }
+}
+
+impl FileTable {
+    /// Whether the files are large enough to be shared out.
+    pub fn may_be_cut(&self) -> bool {
+        self.files.iter().map(weight).sum::<u64>() >= 2 * MIN_SHARE
     }
 }
 

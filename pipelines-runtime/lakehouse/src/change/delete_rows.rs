@@ -4,13 +4,14 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use futures::{StreamExt, TryStreamExt, stream};
-use iceberg::spec::DataFile;
+use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 
+use crate::chore::{Chore, Kind};
+use crate::position_deletes::Marking;
 use crate::scan::POSITION_BITS;
 use crate::write::FileSettings;
-use crate::{LiveFile, Result, Table, TableChange, WrittenFile, position_deletes};
+use crate::{LiveFile, Result, Table, TableChange};
 
 /// The addresses of rows in a scan, as runs.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -85,46 +86,34 @@ impl TableChange {
         rewritten.retain(|file| file.rows() > 0);
 
         let table = self.table.clone();
-        let marking = stream::iter(marked)
-            .map(|file| mark_deleted(table.clone(), file))
-            .buffer_unordered(16)
-            .try_collect();
-        let (delete_files, survivors): (Vec<_>, _) =
-            futures::try_join!(marking, table.rewrite(rewritten))?;
-        for (spec_id, file) in delete_files {
-            self.add_file(spec_id, file);
+        let markings = marked.iter().map(|file| {
+            let (path, more) = (file.entry.file_path().to_owned(), file.also_deleted.clone());
+            Ok(Chore(Kind::Mark(Marking::new(
+                &table,
+                path,
+                &file.deletes,
+                more,
+            )?)))
+        });
+        let (markings, rewrites) = (markings.collect::<Result<_>>()?, table.rewrites(rewritten)?);
+        let (delete_files, survivors) = futures::try_join!(
+            table.folder.have_done(markings, None),
+            table.folder.have_done(rewrites, None)
+        )?;
+        for (file, deletes) in marked
+            .iter()
+            .zip(delete_files.into_iter().flat_map(|done| done.deletes))
+        {
+            self.add_file(
+                file.spec_id,
+                deletes.to_data_file(&table, file.entry.data_file().partition(), file.spec_id)?,
+            );
         }
-        self.add(&survivors)?;
+        for done in survivors {
+            self.add(&done.data)?;
+        }
         Ok(count)
     }
-}
-
-/// One delete file holds all of a data file's deleted rows, so a scan never reads more than one.
-async fn mark_deleted(table: Table, file: LiveFile) -> Result<(i32, DataFile)> {
-    let earlier = file
-        .deletes
-        .iter()
-        .map(|entry| Ok(table.relative(entry.file_path())?.to_owned()))
-        .collect::<Result<Vec<_>>>()?;
-    let mut positions = position_deletes::read(&table.folder, &earlier, None).await?;
-    positions.extend(
-        file.also_deleted
-            .into_iter()
-            .flatten()
-            .map(|position| position as i64),
-    );
-    let data = file.entry.data_file();
-    Ok((
-        file.spec_id,
-        position_deletes::write(
-            &table,
-            data.file_path(),
-            data.partition(),
-            file.spec_id,
-            positions,
-        )
-        .await?,
-    ))
 }
 
 impl Table {
@@ -133,10 +122,9 @@ impl Table {
         Ok(FileSettings::of(self.metadata.properties())?.target_bytes / 1024)
     }
 
-    /// Writes the rows of `files` again, in their order, on as many cores as they are worth.
-    pub(crate) async fn rewrite(&self, files: Vec<LiveFile>) -> Result<Vec<WrittenFile>> {
-        let (target, mut groups) = (self.write_target()?, Vec::<Vec<LiveFile>>::new());
-        let small = self.small_file_bytes()?;
+    /// The chores that write the rows of `files` again, in their order.
+    fn rewrites(&self, files: Vec<LiveFile>) -> Result<Vec<Chore>> {
+        let (small, mut groups) = (self.small_file_bytes()?, Vec::<Vec<LiveFile>>::new());
         for file in files {
             match groups.last_mut() {
                 // Joining two sorted files would leave one that is not.
@@ -146,10 +134,17 @@ impl Table {
                 _ => groups.push(vec![file]),
             }
         }
-        let jobs = groups
-            .into_iter()
-            .map(|group| Ok((target.clone(), self.read(&group)?)))
-            .collect::<Result<_>>()?;
-        crate::write::write_in_parallel(jobs).await
+        groups
+            .iter()
+            .map(|group| self.rewriting(group, &[]))
+            .collect()
+    }
+
+    pub(crate) fn rewriting(&self, files: &[LiveFile], sort_by: &[&str]) -> Result<Chore> {
+        Ok(Chore(Kind::Rewrite {
+            rows: self.reading(files)?,
+            sort_by: sort_by.iter().map(ToString::to_string).collect(),
+            target: self.write_target()?,
+        }))
     }
 }

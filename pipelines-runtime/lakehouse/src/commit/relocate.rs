@@ -10,8 +10,9 @@ use serde_json::Value;
 use super::avro::SnapshotFiles;
 use super::{Commit, StagedVersion};
 use crate::manifest::Manifest;
+use crate::position_deletes::Marking;
 use crate::write::copy_of;
-use crate::{LakehouseError, Result, Table, position_deletes};
+use crate::{LakehouseError, Result, Table};
 
 /// What snapshots share is moved once. By the old location.
 #[derive(Default)]
@@ -107,20 +108,17 @@ impl Table {
                 (_, Some(moved)) => moved.clone(),
                 // A delete file names its data file in every row, so it is written again.
                 (Some(target), None) if entry.status() != ManifestStatus::Deleted => {
-                    let positions = position_deletes::read(
-                        &self.folder,
-                        &[self.relative(old.file_path())?.to_owned()],
-                        None,
-                    )
-                    .await?;
-                    let moved = position_deletes::write(
+                    let marking = Marking::new(
                         self,
-                        &here(&target)?,
-                        old.partition(),
-                        spec_id,
-                        positions,
-                    )
-                    .await?;
+                        here(&target)?,
+                        std::slice::from_ref(entry),
+                        Vec::new(),
+                    )?;
+                    let moved =
+                        marking
+                            .write()
+                            .await?
+                            .to_data_file(self, old.partition(), spec_id)?;
                     delete_files
                         .entry(old.file_path().to_owned())
                         .or_insert(moved)

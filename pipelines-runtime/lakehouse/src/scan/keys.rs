@@ -20,6 +20,7 @@ use crate::{Result, Table};
 pub struct Keys {
     /// The key columns, as the table has them.
     pub(super) schema: SchemaRef,
+    pub(super) values: RecordBatch,
     /// The values of each column in order, NULLs first, if its bounds can be used.
     sorted: Vec<Option<ArrayRef>>,
     hashes: HashSet<u64>,
@@ -38,7 +39,16 @@ impl Table {
         let fields =
             positions.map(|position| self.columns.field(position).clone().with_nullable(true));
         let schema = SchemaRef::new(arrow::datatypes::Schema::new(Vec::from_iter(fields)));
-        let values = conform_batch(values, &schema, Matching::ByName)?;
+        Keys::new(conform_batch(values, &schema, Matching::ByName)?)
+    }
+}
+
+fn slot(hash: u64, words: usize) -> (usize, u64) {
+    ((hash >> 6) as usize & (words - 1), 1 << (hash & 63))
+}
+
+impl Keys {
+    pub(super) fn new(values: RecordBatch) -> Result<Self> {
         let hashes: HashSet<u64> =
             with_hashes(values.columns(), &RandomState::default(), |hashes| {
                 Ok(hashes.iter().copied().collect())
@@ -59,19 +69,14 @@ impl Table {
             .map(sorted)
             .collect::<Result<_, _>>()?;
         Ok(Keys {
-            schema,
+            schema: values.schema(),
+            values,
             sorted,
             hashes,
             filter,
         })
     }
-}
 
-fn slot(hash: u64, words: usize) -> (usize, u64) {
-    ((hash >> 6) as usize & (words - 1), 1 << (hash & 63))
-}
-
-impl Keys {
     pub(super) fn len(&self) -> usize {
         self.hashes.len()
     }

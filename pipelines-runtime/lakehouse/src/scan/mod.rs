@@ -4,6 +4,7 @@ mod bounds;
 mod exec;
 mod keys;
 mod read;
+mod reading;
 mod split;
 
 use std::sync::Arc;
@@ -17,13 +18,13 @@ use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_optimizer::pruning::PruningPredicate;
 use datafusion::physical_plan::ExecutionPlan;
+pub use exec::{ScanParts, TableScanExec};
 pub use keys::Keys;
+pub use reading::Reading;
 
 use self::bounds::FileBounds;
-use self::exec::TableScanExec;
 use self::read::FileReader;
 use self::split::Split;
-use crate::write::Rows;
 use crate::{LiveFile, Result, Table};
 
 /// The column that says where a row is: its file's place in the scan, and its position there.
@@ -56,23 +57,20 @@ impl Table {
     }
 
     /// All the rows of `files`, in order.
-    pub(crate) fn read(&self, files: &[LiveFile]) -> Result<Rows> {
+    pub fn reading(&self, files: &[LiveFile]) -> Result<Reading> {
         let splits = files
             .iter()
             .enumerate()
-            .map(|(index, file)| Split::whole(self, index, file))
-            .collect::<Result<_>>()?;
-        Ok(Arc::new(FileReader::new(
-            self,
-            self.columns.clone(),
-            Pruning::default(),
-        )?)
-        .read(splits, 8192))
+            .map(|(index, file)| Split::whole(self, index, file));
+        Ok(Reading {
+            reader: FileReader::new(self, self.columns.clone(), Pruning::default())?,
+            partitions: vec![splits.collect::<Result<_>>()?],
+        })
     }
 }
 
 /// What rules out files and row groups by their bounds.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Pruning {
     filter: Option<PruningPredicate>,
     keys: Option<Arc<Keys>>,

@@ -27,13 +27,14 @@ const FOOTER_BYTES: usize = 64 << 10;
 /// Footers of the next files are fetched while one is being read.
 const FILES_OPENED_AHEAD: usize = 4;
 
-#[derive(Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub(super) struct FileReader {
     pub folder: Folder,
     /// Every column of the table, with its id.
     columns: SchemaRef,
     pub output: SchemaRef,
-    pruning: Pruning,
+    #[serde(skip)]
+    pub pruning: Pruning,
 }
 
 /// Some of the table's columns, on their way out of a file.

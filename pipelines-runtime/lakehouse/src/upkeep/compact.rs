@@ -3,12 +3,10 @@
 use std::collections::HashMap;
 
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::ident;
-use datafusion::prelude::SessionContext;
-use futures::{StreamExt, TryStreamExt};
+use futures::StreamExt;
 
-use crate::write::{FileSettings, Rows, write_in_parallel};
-use crate::{LiveFile, Result, ScanOptions, Table, TableChange};
+use crate::write::FileSettings;
+use crate::{LiveFile, Result, Table, TableChange};
 
 /// A run joins a partition's small files once it has this many of a like size.
 const MIN_FILES: usize = 16;
@@ -58,34 +56,17 @@ impl Table {
         }
         change.is_compaction = !groups.is_empty();
         change.remove(groups.iter().flatten());
-        let mut jobs = Vec::new();
-        for group in groups {
-            jobs.push((self.write_target()?, self.in_order(group, session).await?));
+        let order = self.sort_columns();
+        let chores = groups.iter().map(|group| self.rewriting(group, &order));
+        let chores = chores.collect::<Result<_>>()?;
+        for done in self.folder.have_done(chores, Some(session)).await? {
+            change.add(&done.data)?;
         }
-        change.add(&write_in_parallel(jobs).await?)?;
         Ok(change)
     }
 
     fn is_untidy(&self, file: &LiveFile) -> bool {
         !file.deletes.is_empty() || file.spec_id != self.metadata.default_partition_spec_id()
-    }
-
-    async fn in_order(&self, files: Vec<LiveFile>, session: &SessionState) -> Result<Rows> {
-        let order: Vec<_> = self
-            .sort_columns()
-            .into_iter()
-            .map(|column| ident(column).sort(true, true))
-            .collect();
-        if order.is_empty() {
-            return self.read(&files);
-        }
-        let rows = SessionContext::new_with_state(session.clone())
-            .read_table(self.scan(files, ScanOptions::default()))?;
-        // The sort starts only when its writer does.
-        Ok(futures::stream::once(rows.sort(order)?.execute_stream())
-            .try_flatten()
-            .err_into()
-            .boxed())
     }
 }
 

@@ -38,7 +38,7 @@ fn count_nans(column: &ArrayRef) -> usize {
 impl OpenFile {
     /// `first` is the first of the rows to come.
     pub fn create(target: &WriteTarget, first: &RecordBatch) -> Result<Self> {
-        let (name, folder) = (target.new_file_name(), &target.folder);
+        let (name, folder) = (target.new_file_name("parquet"), &target.folder);
         let (store, path) = (folder.services.store.clone(), folder.path_of(&name));
         let parts = BufWriter::with_capacity(store, path, PART_BYTES).with_max_concurrency(4);
         Ok(Self {

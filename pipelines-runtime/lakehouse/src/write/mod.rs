@@ -11,9 +11,8 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::compute::{concat_batches, interleave_record_batch};
 use arrow::datatypes::SchemaRef;
-use datafusion::common::runtime::SpawnedTask;
-use datafusion::common::utils::get_available_parallelism;
-use futures::stream::{BoxStream, FuturesOrdered};
+use bytes::Bytes;
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use iceberg::spec::{PartitionSpec, Schema};
 use serde::{Deserialize, Serialize};
@@ -35,7 +34,7 @@ const MAX_OPEN_FILES: usize = 32;
 const BATCH_ROWS: usize = 8192;
 
 /// One write to one table, shared by all the tasks that take part in it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WriteTarget {
     folder: Folder,
     layout: Arc<Layout>,
@@ -99,43 +98,37 @@ impl WriteTarget {
             .await
     }
 
+    /// Fails unless `file`, which another process wrote, can be seen from here.
+    pub async fn confirm(&self, file: &WrittenFile) -> Result<()> {
+        self.folder.confirm(&file.name).await
+    }
+
+    /// Keeps `content` for other processes, in a file that no commit will name. Returns its name.
+    pub async fn put_scratch(&self, content: Bytes) -> Result<String> {
+        let name = self.new_file_name("scratch");
+        self.folder.write(&name, content).await?;
+        Ok(name)
+    }
+
+    pub async fn read_scratch(&self, name: &str) -> Result<Bytes> {
+        self.folder.read(name).await
+    }
+
+    pub async fn remove_scratch(&self, names: Vec<String>) -> Result<()> {
+        self.folder.delete_all(names).await
+    }
+
     /// Partition values stay out of paths: any text can be one.
-    fn new_file_name(&self) -> String {
+    fn new_file_name(&self, extension: &str) -> String {
         format!(
-            "data/{}-{:016x}.parquet",
+            "data/{}-{:016x}.{extension}",
             self.layout.id,
             (self.folder.services.ids)().as_u64_pair().1
         )
     }
 }
 
-pub(crate) type Rows = BoxStream<'static, Result<RecordBatch>>;
-
-/// Writes each stream with a writer and a task of its own, as many at once as there are cores.
-pub(crate) async fn write_in_parallel(jobs: Vec<(WriteTarget, Rows)>) -> Result<Vec<WrittenFile>> {
-    let write = |(target, mut rows): (WriteTarget, Rows)| {
-        SpawnedTask::spawn(async move {
-            let mut writer = target.writer(2 * GATHERED_BYTES)?;
-            while let Some(batch) = rows.try_next().await? {
-                writer.write(&batch).await?;
-            }
-            writer.finish().await
-        })
-    };
-    let (mut jobs, mut running, mut written) =
-        (jobs.into_iter(), FuturesOrdered::new(), Vec::new());
-    running.extend(
-        jobs.by_ref()
-            .take(get_available_parallelism())
-            .map(write)
-            .map(SpawnedTask::join_unwind),
-    );
-    while let Some(files) = running.next().await {
-        written.extend(files.map_err(object_store::Error::from)??);
-        running.extend(jobs.next().map(write).map(SpawnedTask::join_unwind));
-    }
-    Ok(written)
-}
+pub type Rows = BoxStream<'static, Result<RecordBatch>>;
 
 pub struct TableWriter {
     target: WriteTarget,

@@ -19,7 +19,7 @@ pub(crate) type PartitionValues = Vec<Option<Vec<u8>>>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WrittenFile {
-    name: String,
+    pub(crate) name: String,
     size: u64,
     pub rows: u64,
     pub(crate) spec_id: i32,

@@ -18,7 +18,7 @@ use crate::kernel::PREFIX;
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct NthPresent {
     name: String,
-    place: i64,
+    pub place: i64,
     signature: Signature,
 }
 

@@ -16,7 +16,7 @@ use crate::kernel::PREFIX;
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Replay {
     name: String,
-    inner: Arc<AggregateUDF>,
+    pub inner: Arc<AggregateUDF>,
 }
 
 impl Replay {

@@ -22,7 +22,7 @@ use crate::types::{array_of, type_name};
 /// Takes values of the type that it returns, or decimals of any precision.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Sum {
-    returns: DataType,
+    pub returns: DataType,
     signature: Signature,
 }
 

@@ -14,6 +14,7 @@ use super::{Call, Definition, date_arithmetic, def};
 use crate::cast::display::quoted;
 use crate::decimal::{self, Rounding, range_of, scale_of, widen};
 use crate::kernel::{Batch, Row};
+use crate::recipe::{self, Step};
 use crate::text::number::POWERS_OF_TEN;
 use crate::types::coercion::{digits, wider};
 use crate::types::{self, MAX_PRECISION, is_datetime, is_interval, type_name};
@@ -150,6 +151,7 @@ fn on_decimals(mut c: Call, operator: Operator, common: &DataType) -> Result<Val
 
 /// The operation that `c` names, giving the type `to`. Floats must be of that type already.
 pub(crate) fn checked_as(c: Call, to: DataType) -> Result<Value> {
+    let _step = recipe::begin(&c.args, || Step::Checked(c.name.to_owned(), to.clone()));
     let (operator, range) = (Operator::of(&c), range_of(&to));
     let (name, returns) = (c.name, to.clone());
     let failure = move |r: Row| failure(r, name, operator, &returns);

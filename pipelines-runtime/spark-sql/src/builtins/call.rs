@@ -45,6 +45,17 @@ pub(crate) struct Over {
     pub frame: WindowFrame,
 }
 
+impl Over {
+    /// For a call that is planned only to see what it is made of.
+    pub fn any() -> Self {
+        Self {
+            partition_by: Vec::new(),
+            order_by: vec![crate::value::operand(0).sort(true, true)],
+            frame: WindowFrame::new(None),
+        }
+    }
+}
+
 impl Call {
     /// The name without `try_`.
     pub fn base_name(&self) -> &'static str {

@@ -8,6 +8,7 @@ use itertools::Itertools;
 use super::elements::choose;
 use super::{Call, Definition, call, def};
 use crate::kernel::kernel;
+use crate::recipe::{self, Step};
 use crate::rules::opaque_boolean;
 use crate::types::coercion::{common, comparable};
 use crate::types::{contains, type_name};
@@ -164,6 +165,7 @@ pub(crate) fn normalized(value: Value) -> Value {
         return value;
     }
     let to = value.data_type.clone();
+    let _step = recipe::begin(std::slice::from_ref(&value), || Step::Normalize);
     kernel("normalize", vec![value]).rows_as(to, |r| r.float(0) + 0.0)
 }
 

@@ -43,6 +43,7 @@ use datafusion::common::{Result, plan_datafusion_err};
 pub(crate) use arithmetic::checked_as;
 pub(crate) use call::{Call, Clauses, Over};
 
+use crate::recipe::{self, Shape, Step};
 use crate::value::Value;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -148,7 +149,9 @@ pub(crate) fn call_with(
         let hint = crate::error::suggestion(name, names());
         plan_datafusion_err!("there is no function `{name}`{hint}")
     })?;
-    let args = signature::apply(name, builtin.definition.signature, args.into())?;
+    let args = args.into();
+    let _step = recipe::begin(&args, || Step::Call(name.to_owned(), Shape::of(&clauses)));
+    let args = signature::apply(name, builtin.definition.signature, args)?;
     (builtin.definition.build)(Call {
         name: builtin.name,
         args,

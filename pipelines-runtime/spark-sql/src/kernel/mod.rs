@@ -20,6 +20,7 @@ use datafusion::logical_expr::{
 pub(crate) use batch::{Batch, Row};
 pub(crate) use output::{Outcome, Plain, retype};
 
+use crate::recipe::{self, Stamp};
 use crate::text::Zone;
 use crate::types;
 use crate::value::{Value, merged_units};
@@ -35,14 +36,15 @@ type Body = dyn Fn(&Batch) -> Result<ArrayRef> + Send + Sync;
 /// So whatever else a closure depends on must be in the name or among the arguments.
 #[derive(Clone)]
 pub(crate) struct Kernel {
-    name: String,
-    takes: Vec<DataType>,
-    returns: DataType,
+    pub name: String,
+    pub takes: Vec<DataType>,
+    pub returns: DataType,
     signature: Signature,
     fallible: bool,
     lenient: bool,
     /// The session's, once it is known not to be UTC.
-    zone: Option<Zone>,
+    pub zone: Option<Zone>,
+    pub stamp: Option<Stamp>,
     body: Arc<Body>,
     /// How many kernels are nested here, and a hash of the arguments that it was made for.
     depth: usize,
@@ -213,7 +215,7 @@ impl Builder {
         } else {
             0
         };
-        let kernel = Kernel {
+        let mut kernel = Kernel {
             depth,
             origin,
             name: self.name,
@@ -223,8 +225,10 @@ impl Builder {
             fallible: self.fallible && !self.lenient,
             lenient: self.lenient,
             zone: None,
+            stamp: None,
             body,
         };
+        recipe::stamp(&mut kernel);
         Value::new(ScalarUDF::new_from_impl(kernel).call(args), returns).with_units(units)
     }
 }

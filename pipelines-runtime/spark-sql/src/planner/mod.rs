@@ -43,6 +43,7 @@ pub(crate) use time_windows::NAME as TIME_WINDOW;
 use crate::Relation;
 use crate::error::{Locate, syntax_error};
 use crate::kernel::{in_zone, session_zone};
+use crate::recipe::{self, Step, Text};
 use table::Table;
 
 const MAX_STEPS: usize = 50_000;
@@ -52,6 +53,7 @@ pub(crate) const METADATA: &str = "_metadata";
 /// Plans one SQL expression over the columns of `schema`. It may hold aggregates.
 pub fn plan_expression(state: &SessionState, text: &str, schema: &DFSchema) -> Result<Expr> {
     let tree = syntax::parse_expression(text).map_err(syntax_error)?;
+    let _step = recipe::begin(&[], || Step::Expression(Text::new(text, state, [schema])));
     let columns = EmptyRelation {
         produce_one_row: false,
         schema: schema.clone().into(),

@@ -10,10 +10,12 @@ use sqlparser::ast;
 
 use crate::error::syntax_error;
 use crate::planner::Planner;
+use crate::recipe::{self, Step, Text};
 
 /// One read-only query.
 #[derive(Debug, Clone)]
 pub struct Query {
+    text: String,
     tree: Box<ast::Query>,
     relations: Vec<Relation>,
 }
@@ -56,6 +58,7 @@ impl Query {
         let tree = syntax::parse_query(text).map_err(syntax_error)?;
         Ok(Query {
             relations: relations::find(&tree)?,
+            text: text.to_owned(),
             tree,
         })
     }
@@ -74,6 +77,8 @@ impl Query {
                 inputs.len()
             );
         }
+        let schemas = inputs.iter().map(|input| &**input.schema());
+        let _step = recipe::begin(&[], || Step::Query(Text::new(&self.text, state, schemas)));
         let mut planner = Planner::new(state, self.relations.iter().zip(inputs).collect());
         let plan = planner.query(*self.tree.clone())?.into_output()?;
         if let Some(stray) = plan

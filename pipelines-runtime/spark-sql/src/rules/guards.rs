@@ -17,6 +17,7 @@ use arrow::datatypes::DataType;
 
 use super::checked_data_frames::input_schema;
 use crate::kernel::{Kernel, kernel};
+use crate::recipe::{self, Step};
 use crate::value::Value;
 
 #[derive(Debug)]
@@ -98,7 +99,8 @@ pub(crate) fn opaque_boolean(number: Expr) -> Expr {
     to_boolean("boolean", number)
 }
 
-fn to_boolean(name: &str, number: Expr) -> Expr {
+pub(crate) fn to_boolean(name: &str, number: Expr) -> Expr {
+    let _step = recipe::begin(&[], || Step::Boolean(name.to_owned()));
     let call = kernel(name, vec![Value::new(number, DataType::Int8)]).infallible();
     call.arrays(DataType::Boolean, |batch| {
         crate::cast::conform(&batch.array(0)?, batch.returns)

@@ -14,7 +14,8 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 
 pub(crate) use checked_data_frames::CheckedDataFrames;
-pub(crate) use guards::{guard, is_fallible, opaque_boolean};
+pub(crate) use guards::{guard, is_fallible, opaque_boolean, to_boolean};
+pub(crate) use null_safe_keys::encoded as join_key;
 
 pub(crate) fn optimizer_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
     let mut rules = Optimizer::new().rules;

@@ -15,6 +15,7 @@ use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use super::checked_data_frames::input_schema;
 use crate::kernel::kernel;
+use crate::recipe::{self, Step};
 use crate::value::Value;
 
 #[derive(Debug)]
@@ -68,7 +69,8 @@ impl OptimizerRule for NullSafeKeys {
 }
 
 /// Bytes that are equal when the values are, and never NULL.
-fn encoded(value: Value) -> Expr {
+pub(crate) fn encoded(value: Value) -> Expr {
+    let _step = recipe::begin(std::slice::from_ref(&value), || Step::JoinKey);
     let call = kernel("join_key", vec![value]).infallible();
     let bytes = call.arrays(DataType::Binary, |batch| {
         let values = batch.array(0)?;

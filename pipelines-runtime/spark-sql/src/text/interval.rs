@@ -20,7 +20,7 @@ const UNITS: [(&str, i64, char); 6] = [
 ];
 
 /// The `DAY TO SECOND` of an interval's type, which Arrow's types have no room for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Units {
     first: usize,
     last: usize,

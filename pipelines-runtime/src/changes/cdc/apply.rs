@@ -153,17 +153,17 @@ impl FlowRun<'_> {
         let rows_so_far = Some(self.executor.writes.rows_so_far.clone());
         let destinations = vec![
             Destination {
-                deletes_at: Some(column::FROM_TABLE),
+                deletes_at: Some(column::FROM_TABLE.into()),
                 rows_so_far,
                 ..self
                     .executor
-                    .destination(table, Takes::Where(column::TO_TABLE))?
+                    .destination(table, Takes::Where(column::TO_TABLE.into()))?
             },
             Destination {
-                deletes_at: Some(column::FROM_STATE),
+                deletes_at: Some(column::FROM_STATE.into()),
                 ..self
                     .executor
-                    .destination(&state, Takes::Where(column::TO_STATE))?
+                    .destination(&state, Takes::Where(column::TO_STATE.into()))?
             },
         ];
         let mut written = self

@@ -197,7 +197,12 @@ impl MergePlan {
             return Ok(None);
         };
         let in_doubt = executor
-            .collect(&filter(rows.clone(), col(IS_SAME))?)
+            .collect(
+                &LogicalPlanBuilder::new(rows.clone())
+                    .filter(col(IS_SAME))?
+                    .limit(0, Some(1))?
+                    .build()?,
+            )
             .await?;
         Ok(in_doubt
             .iter()
@@ -244,9 +249,11 @@ impl FlowRun<'_> {
             ),
         )?;
         let destination = Destination {
-            deletes_at: Some(ROW_ADDRESS),
+            deletes_at: Some(ROW_ADDRESS.into()),
             rows_so_far: Some(self.executor.writes.rows_so_far.clone()),
-            ..self.executor.destination(table, Takes::Where(IS_WRITTEN))?
+            ..self
+                .executor
+                .destination(table, Takes::Where(IS_WRITTEN.into()))?
         };
         let mut rows = None;
         if is_looked_up {

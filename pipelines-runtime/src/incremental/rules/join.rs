@@ -112,7 +112,7 @@ pub(super) async fn delta(
         )?);
     }
     // The two terms pair rows that never stood together, and those cancel out.
-    delta.in_memory(&refresher.run.executor).await
+    delta.settled(&refresher.run.executor).await
 }
 
 /// Neither side drives a full join, so the changed keys are joined as they were and as they are.
@@ -156,5 +156,5 @@ async fn full_delta(
             ])?,
         );
     }
-    delta.in_memory(&refresher.run.executor).await
+    delta.settled(&refresher.run.executor).await
 }

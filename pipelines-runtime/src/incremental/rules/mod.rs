@@ -28,7 +28,7 @@ impl Refresher<'_, '_> {
                 inputs.push(if is_read_once {
                     delta
                 } else {
-                    delta.in_memory(&self.run.executor).await?
+                    delta.settled(&self.run.executor).await?
                 });
             }
             match &node.rule {

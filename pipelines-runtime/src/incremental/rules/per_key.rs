@@ -22,13 +22,13 @@ pub(super) async fn delta(
     let before = executor.materialize(&before).await?;
     input.added.push(before.clone());
     if !input.removed.is_empty() {
-        input = input.in_memory(executor).await?;
+        input = input.settled(executor).await?;
     }
     let after = input.through(|rows| node.over([rows]))?;
     Delta {
         added: after.added,
         removed: vec![node.over([before])?],
     }
-    .in_memory(executor)
+    .settled(executor)
     .await
 }

@@ -35,6 +35,6 @@ pub(super) async fn netted_delta(
     if delta.removed.is_empty() {
         Ok(delta)
     } else {
-        delta.in_memory(&refresher.run.executor).await
+        delta.settled(&refresher.run.executor).await
     }
 }

@@ -7,8 +7,8 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::execution::TaskContext;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
+use datafusion::physical_plan::{ExecutionPlan, InputOrderMode};
 
 use crate::error::Result;
 use crate::plans::buckets::{Batches, Bucket, BucketedExec, Work, unlimited};
@@ -48,6 +48,7 @@ impl PhysicalOptimizerRule for BucketAggregates {
                     aggregate.mode(),
                     AggregateMode::Final | AggregateMode::FinalPartitioned
                 ) && !aggregate.group_expr().is_empty()
+                    && *aggregate.input_order_mode() == InputOrderMode::Linear
                     && aggregate.limit_options().is_none()
             }) else {
                 return Ok(Transformed::no(node));

@@ -160,6 +160,22 @@ pub(in crate::plans) fn detached(column: &ArrayRef) -> Result<ArrayRef> {
     compact_column(&concat(&[&column.slice(0, 0), column])?)
 }
 
+/// Ready to be written as Arrow IPC, which trims a slice's own buffers, but not its text or what is
+/// nested in it.
+pub(crate) fn trimmed(batch: RecordBatch) -> Result<RecordBatch> {
+    if batch.num_columns() == 0 {
+        return Ok(batch);
+    }
+    let trim = |column: &ArrayRef| match column.data_type().is_nested() {
+        true => detached(column),
+        false => compact_column(column),
+    };
+    Ok(RecordBatch::try_new(
+        batch.schema(),
+        batch.columns().iter().map(trim).try_collect()?,
+    )?)
+}
+
 fn compact_column(column: &ArrayRef) -> Result<ArrayRef> {
     fn if_sparse<T: ByteViewType>(views: &GenericByteViewArray<T>) -> Option<ArrayRef> {
         let held: usize = views

@@ -7,18 +7,15 @@ use arrow::datatypes::SchemaRef;
 use datafusion::common::Statistics;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::EquivalenceProperties;
-use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
-};
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::TryStreamExt;
 
 use super::shuffle::Shuffle;
 use super::{Keys, Work, in_slices};
+use crate::plans::{Keyed, plain_properties};
 
-pub(in crate::plans) struct BucketedExec {
+pub(crate) struct BucketedExec {
     work: Arc<dyn Work>,
     inputs: Vec<(Arc<dyn ExecutionPlan>, Keys)>,
     properties: Arc<PlanProperties>,
@@ -26,22 +23,28 @@ pub(in crate::plans) struct BucketedExec {
 }
 
 impl BucketedExec {
-    pub fn plan(
+    /// What it does, and the keys whose rows it needs together.
+    pub fn described(&self) -> Option<(Keyed, &Keys)> {
+        Some((self.work.described()?, &self.inputs[0].1))
+    }
+
+    /// The same work on other rows.
+    pub fn over(&self, input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
+        let partitions = input.properties().partitioning.partition_count();
+        let inputs = vec![(input, self.inputs[0].1.clone())];
+        Self::plan(self.work.clone(), inputs, self.schema(), partitions)
+    }
+
+    pub(in crate::plans) fn plan(
         work: Arc<dyn Work>,
         inputs: Vec<(Arc<dyn ExecutionPlan>, Keys)>,
         output: SchemaRef,
         partitions: usize,
     ) -> Arc<dyn ExecutionPlan> {
-        let properties = PlanProperties::new(
-            EquivalenceProperties::new(output),
-            Partitioning::UnknownPartitioning(partitions),
-            EmissionType::Final,
-            Boundedness::Bounded,
-        );
         Arc::new(Self {
             work,
             inputs,
-            properties: properties.into(),
+            properties: plain_properties(output, partitions),
             running: OnceLock::new(),
         })
     }

@@ -15,19 +15,20 @@ use std::sync::Arc;
 
 use arrow::array::{BooleanArray, RecordBatch};
 pub(super) use bucket::{Bucket, detached, given};
-pub(crate) use bucket::{bytes_in, compact};
+pub(crate) use bucket::{bytes_in, compact, trimmed};
 use datafusion::common::Statistics;
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::ExecutionPlan;
-pub(super) use exec::BucketedExec;
+pub(crate) use exec::BucketedExec;
 use futures::future::{BoxFuture, ready};
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
+use super::Keyed;
 use crate::error::Result;
 
-pub(super) type Keys = Vec<Arc<dyn PhysicalExpr>>;
+pub(crate) type Keys = Vec<Arc<dyn PhysicalExpr>>;
 pub(super) type Batches = BoxStream<'static, Result<RecordBatch>>;
 /// True for the rows that need a bucket. The others go straight to the output.
 pub(super) type Sieve = Arc<dyn Fn(&RecordBatch) -> Result<BooleanArray> + Send + Sync>;
@@ -50,6 +51,11 @@ pub(super) trait Work: Debug + Send + Sync {
 
     fn sieve(&self, _: &Arc<TaskContext>) -> BoxFuture<'static, Result<Option<Sieve>>> {
         ready(Ok(None)).boxed()
+    }
+
+    /// `None` for work that is only planned once a task has its own rows.
+    fn described(&self) -> Option<Keyed> {
+        None
     }
 
     /// Of the output, unless it has about the rows of the input.

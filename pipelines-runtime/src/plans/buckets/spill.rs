@@ -5,13 +5,13 @@ use std::io::Seek;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::RecordBatch;
 use arrow::buffer::Buffer;
 use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
 use pipelines_core::Diagnostic;
 
-use super::{compact, detached};
+use super::trimmed;
 use crate::error::{Fault, Result};
 
 pub(super) struct SpillFile {
@@ -42,13 +42,7 @@ impl SpillFile {
     }
 
     pub fn write(&mut self, batch: RecordBatch) -> Result<Spilled> {
-        // Writing trims a slice's own buffers, but not its text or what is nested in it.
-        let trimmed = |column: &ArrayRef| match column.data_type().is_nested() {
-            true => detached(column),
-            false => Ok(column.clone()),
-        };
-        let columns = batch.columns().iter().map(trimmed).collect::<Result<_>>()?;
-        let batch = compact(RecordBatch::try_new(batch.schema(), columns)?)?;
+        let batch = trimmed(batch)?;
         let written = StreamWriter::try_new_buffered(&*self.file, batch.schema_ref())
             .and_then(|mut writer| writer.write(&batch).and(writer.finish()));
         written.map_err(unusable)?;

@@ -13,12 +13,13 @@ use futures::future::BoxFuture;
 
 use super::repeated::RepeatedKeys;
 use crate::error::Result;
+use crate::plans::Keyed;
 use crate::plans::RowComparer;
 use crate::plans::arrange::Arranged;
 use crate::plans::buckets::{Batches, Bucket, Keys, Sieve, Work, one_batch};
 
 #[derive(Debug)]
-pub(super) struct PickFirst {
+pub(in crate::plans) struct PickFirst {
     pub count: usize,
     pub keys: Keys,
     /// Ends with what settles ties.
@@ -34,6 +35,10 @@ impl Work for PickFirst {
 
     fn run(&self, mut buckets: Vec<Bucket>, _: &Arc<TaskContext>) -> Result<Batches> {
         self.thin(buckets.remove(0).into_batch()?).map(one_batch)
+    }
+
+    fn described(&self) -> Option<Keyed> {
+        Some(Keyed::First(self.count, self.order.clone()))
     }
 
     fn thins(&self) -> bool {

@@ -24,7 +24,7 @@ use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use datafusion::physical_expr::{create_physical_exprs, create_physical_sort_exprs};
 use datafusion::physical_plan::ExecutionPlan;
 
-use self::exec::PickFirst;
+pub(super) use self::exec::PickFirst;
 use super::buckets::BucketedExec;
 use super::columns_of;
 

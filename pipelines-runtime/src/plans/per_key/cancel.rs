@@ -10,7 +10,7 @@ use crate::plans::RowComparer;
 
 /// The input has the columns that are compared, then one that is true on the first side, then any
 /// others. It is grouped by a hash of those compared, so that they need not be of types that sort.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Cancel {
     pub compared: usize,
     /// The output has the first side's rows that found no partner, and the second side's that found

@@ -42,7 +42,7 @@ pub(crate) enum Origin {
 
 /// The input has the table's columns, then the sequence, whether the event is a delete, the hash of
 /// its content, the row's origin, and the address of a stored row.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash, serde::Serialize, serde::Deserialize)]
 pub(crate) struct ApplyEvents {
     pub columns: usize,
     /// `None` in SCD 1.

@@ -25,7 +25,7 @@ use super::arrange::Arranged;
 use super::buckets::{Batches, Bucket, BucketedExec, Work, one_batch};
 use crate::error::Result;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash, serde::Serialize, serde::Deserialize)]
 pub(crate) enum KeyRule {
     Newest(Newest),
     ApplyEvents(ApplyEvents),
@@ -33,7 +33,7 @@ pub(crate) enum KeyRule {
 }
 
 /// A rule, and the places in its input of the columns that it groups and orders by.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Grouping {
     pub keys: Vec<usize>,
     pub order: Option<usize>,
@@ -94,11 +94,15 @@ impl PerKey {
 }
 
 #[derive(Debug)]
-struct ApplyRule(Grouping, SchemaRef);
+pub(super) struct ApplyRule(pub Grouping, pub SchemaRef);
 
 impl Work for ApplyRule {
     fn name(&self) -> &str {
         "PerKey"
+    }
+
+    fn described(&self) -> Option<super::Keyed> {
+        Some(super::Keyed::Rule(self.0.clone()))
     }
 
     fn run(&self, mut buckets: Vec<Bucket>, _: &Arc<TaskContext>) -> Result<Batches> {

@@ -12,7 +12,7 @@ use crate::error::{Fault, Result};
 use crate::plans::RowComparer;
 use crate::quality::describe_values;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Newest {
     /// For each key, its name and whether its NULL matches NULL.
     pub keys: Vec<(String, bool)>,

@@ -13,17 +13,19 @@ use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlan, InputOrderMode};
 use futures::{StreamExt, TryStreamExt};
 
+use super::WindowCall;
 use super::frames::{Partitions, may_empty};
 use super::function::Function;
 use crate::error::Result;
 use crate::memory::task_share;
+use crate::plans::Keyed;
 use crate::plans::RowComparer;
 use crate::plans::arrange::{Arranged, ascending};
 use crate::plans::buckets::{Batches, Bucket, Work, one_batch};
 use crate::plans::sort::sorted;
 
 #[derive(Debug)]
-pub(super) struct EvaluateWindows {
+pub(in crate::plans) struct EvaluateWindows {
     functions: Vec<Function>,
     /// The input's columns, and then one for each function.
     output: SchemaRef,
@@ -31,7 +33,10 @@ pub(super) struct EvaluateWindows {
 }
 
 impl EvaluateWindows {
-    pub fn new(functions: Vec<Function>, input: &Schema) -> Result<Self> {
+    /// `columns` are those that the calls may use: the input's, and their own results.
+    pub fn new(calls: Vec<WindowCall>, columns: &SchemaRef, input: &Schema) -> Result<Self> {
+        let functions = calls.into_iter().map(|call| Function::new(call, columns));
+        let functions = functions.collect::<Result<Vec<_>>>()?;
         let mut fields = input.fields().to_vec();
         for function in &functions {
             fields.push(
@@ -121,6 +126,11 @@ fn streamed(rows: Arc<dyn ExecutionPlan>, step: &[Function]) -> Result<Arc<dyn E
 impl Work for EvaluateWindows {
     fn name(&self) -> &str {
         "Window"
+    }
+
+    fn described(&self) -> Option<Keyed> {
+        let calls = self.functions.iter().map(|function| function.call.clone());
+        Some(Keyed::Windows(calls.collect()))
     }
 
     fn run(&self, mut buckets: Vec<Bucket>, context: &Arc<TaskContext>) -> Result<Batches> {

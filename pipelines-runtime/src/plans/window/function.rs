@@ -7,24 +7,23 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array, UInt64Array};
 use arrow::compute::{concat, filter, not, nullif, prep_null_mask_filter, take};
-use arrow::datatypes::DataType;
-use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::execution::context::ExecutionProps;
+use arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::ScalarValue;
 use datafusion::functions_aggregate::{count, min_max};
 use datafusion::functions_window::{lead_lag, nth_value, rank, row_number};
-use datafusion::logical_expr::expr::{NullTreatment, WindowFunction};
-use datafusion::logical_expr::{Expr, WindowFrameUnits, WindowFunctionDefinition};
+use datafusion::logical_expr::{WindowFrameUnits, WindowFunctionDefinition};
+use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::window::SlidingAggregateWindowExpr;
-use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use datafusion::physical_plan::WindowExpr;
-use datafusion::physical_planner::create_window_expr_with_name;
 use itertools::Itertools;
 
+use super::WindowCall;
+use super::aggregates;
 use super::frames::{Partitions, may_empty};
-use super::{aggregates, call_in};
 use crate::error::Result;
+use datafusion::physical_expr::expressions::Literal;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Kind {
@@ -41,22 +40,18 @@ enum Kind {
 }
 
 impl Kind {
-    fn of(call: &WindowFunction, returns: &DataType) -> Option<Self> {
-        let params = &call.params;
-        if params.distinct
-            || params.null_treatment == Some(NullTreatment::IgnoreNulls)
-            || returns.is_null()
-        {
+    fn of(call: &WindowCall, returns: &DataType) -> Option<Self> {
+        if call.is_distinct || call.ignores_nulls || returns.is_null() {
             return None;
         }
-        let offset = match &params.args[..] {
-            [
-                _,
-                Expr::Literal(ScalarValue::Int64(Some(rows @ 0..=0xffff_ffff)), _),
-            ] => Some(*rows),
+        let offset = match &call.args[..] {
+            [_, rows] => match rows.downcast_ref().map(Literal::value) {
+                Some(ScalarValue::Int64(Some(rows @ 0..=0xffff_ffff))) => Some(*rows),
+                _ => None,
+            },
             _ => None,
         };
-        match &call.fun {
+        match &call.function {
             WindowFunctionDefinition::WindowUDF(function) => [
                 (row_number::row_number_udwf(), Some(Self::RowNumber)),
                 (rank::rank_udwf(), Some(Self::Rank)),
@@ -68,7 +63,7 @@ impl Kind {
             ]
             .into_iter()
             .find_map(|(known, kind)| kind.filter(|_| known == *function)),
-            WindowFunctionDefinition::AggregateUDF(_) if params.args.len() != 1 => None,
+            WindowFunctionDefinition::AggregateUDF(_) if call.args.len() != 1 => None,
             WindowFunctionDefinition::AggregateUDF(function) => match function.name() {
                 "spark.sum" | "spark.sliding_sum" => Some(Self::Sum),
                 _ if *function == count::count_udaf() => Some(Self::Count),
@@ -85,21 +80,17 @@ impl Kind {
 pub(super) struct Function {
     pub stock: Arc<dyn WindowExpr>,
     kind: Option<Kind>,
-    filter: Option<Arc<dyn PhysicalExpr>>,
+    pub call: WindowCall,
     returns: DataType,
 }
 
 impl Function {
-    pub fn new(function: &Expr, schema: &DFSchema, properties: &ExecutionProps) -> Result<Self> {
-        let (name, call) = (function.schema_name().to_string(), call_in(function));
-        let unaliased = call.map_or(function.clone(), |call| call.clone().into());
-        let stock = create_window_expr_with_name(&unaliased, name, schema, properties)?;
+    pub fn new(call: WindowCall, schema: &SchemaRef) -> Result<Self> {
+        let stock = call.to_stock(schema)?;
         let returns = stock.field()?.data_type().clone();
-        let filter = call.and_then(|call| call.params.filter.as_ref());
         Ok(Self {
-            kind: call.and_then(|call| Kind::of(call, &returns)),
-            filter: (filter.map(|filter| create_physical_expr(filter, schema, properties)))
-                .transpose()?,
+            kind: Kind::of(&call, &returns),
+            call,
             stock,
             returns,
         })
@@ -111,7 +102,7 @@ impl Function {
             .stock
             .expressions()
             .into_iter()
-            .chain(self.filter.clone());
+            .chain(self.call.filter.clone());
         values
             .flat_map(|value| collect_columns(&value))
             .any(|column| column.index() >= place)
@@ -181,7 +172,7 @@ impl Function {
 
     /// Which rows its FILTER keeps, if it has one.
     fn passes(&self, rows: &RecordBatch) -> Result<Option<BooleanArray>> {
-        let Some(filter) = &self.filter else {
+        let Some(filter) = &self.call.filter else {
             return Ok(None);
         };
         let passes = filter.evaluate(rows)?.into_array(rows.num_rows())?;

@@ -4,6 +4,7 @@
 //! results, and an incremental refresh can work out what is stored.
 
 mod aggregates;
+mod call;
 mod exec;
 mod frames;
 mod function;
@@ -21,8 +22,8 @@ use datafusion::physical_expr::create_physical_exprs;
 use datafusion::physical_plan::ExecutionPlan;
 use itertools::Itertools;
 
-use self::exec::EvaluateWindows;
-use self::function::Function;
+pub(crate) use self::call::WindowCall;
+pub(super) use self::exec::EvaluateWindows;
 use super::buckets::BucketedExec;
 use crate::error::Result;
 
@@ -45,14 +46,18 @@ fn call_in(function: &Expr) -> Option<&WindowFunction> {
 impl Windowed {
     /// `None` if its functions have no key in common, and DataFusion can work them out.
     pub fn of(window: &Window) -> Option<Self> {
-        let windowed = Self {
-            input: LogicalPlan::clone(&window.input),
-            functions: window.window_expr.clone(),
-            schema: window.schema.clone(),
-        };
+        let windowed = Self::any(window);
         let mut calls = window.window_expr.iter().filter_map(call_in);
         let is_needed = calls.any(|call| frames::may_empty(&call.params.window_frame));
         (is_needed || !windowed.keys().is_empty()).then_some(windowed)
+    }
+
+    pub(super) fn any(window: &Window) -> Self {
+        Self {
+            input: LogicalPlan::clone(&window.input),
+            functions: window.window_expr.clone(),
+            schema: window.schema.clone(),
+        }
     }
 
     pub fn within(plan: &LogicalPlan) -> Option<&Self> {
@@ -101,9 +106,9 @@ impl Windowed {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let properties = session.execution_props();
         let functions = (self.functions.iter())
-            .map(|function| Function::new(function, &self.schema, properties))
+            .map(|function| WindowCall::of(function, &self.schema, properties))
             .try_collect()?;
-        let work = EvaluateWindows::new(functions, &input.schema())?;
+        let work = EvaluateWindows::new(functions, self.schema.inner(), &input.schema())?;
         let keys = Vec::from_iter(self.keys().into_iter().pad_using(1, |_| lit(0)));
         let (keys, output) = (
             create_physical_exprs(&keys, &self.schema, properties)?,
