@@ -6,11 +6,13 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::{DFSchema, TableReference};
 use datafusion::execution::SessionState;
+use datafusion::logical_expr::Expr;
 use serde::{Deserialize, Serialize};
 
 use crate::builtins::Clauses;
@@ -112,6 +114,8 @@ pub(crate) struct Recipe {
 pub(crate) struct Stamp {
     pub recipe: Arc<Recipe>,
     pub place: usize,
+    /// A hash of the arguments that are literals, which its body may have captured.
+    pub literals: u64,
 }
 
 struct Open {
@@ -158,13 +162,15 @@ pub(crate) fn set_aside() -> Scope {
     Scope(Some(OPEN.take()))
 }
 
-pub(crate) fn stamp(kernel: &mut Kernel) {
+pub(crate) fn stamp(kernel: &mut Kernel, args: &[Expr]) {
     OPEN.with_borrow_mut(|open| {
         let Some(open) = open else { return };
         let count = open.counts.entry(kernel.name.clone()).or_default();
         kernel.stamp = Some(Stamp {
             recipe: open.recipe.clone(),
             place: *count,
+            literals: BuildHasherDefault::<DefaultHasher>::new()
+                .hash_one(Vec::from_iter(args.iter().map(Expr::as_literal))),
         });
         *count += 1;
         if let Some(made) = &mut open.made {

@@ -42,9 +42,9 @@ impl Value {
         if canonical == *data_type {
             Self::new(expr, canonical)
         } else if canonical.is_nested() {
-            let _step = recipe::begin(&[], || Step::Adopt(data_type.clone()));
-            let original = Self::new(expr, data_type.clone());
-            kernel("adopt", vec![original])
+            let args = vec![Self::new(expr, data_type.clone())];
+            let _step = recipe::begin(&args, || Step::Adopt(data_type.clone()));
+            kernel("adopt", args)
                 .infallible()
                 .arrays(canonical, |batch| {
                     crate::cast::conform(&batch.array(0)?, batch.returns)

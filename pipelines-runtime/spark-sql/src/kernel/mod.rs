@@ -228,7 +228,7 @@ impl Builder {
             stamp: None,
             body,
         };
-        recipe::stamp(&mut kernel);
+        recipe::stamp(&mut kernel, &args);
         Value::new(ScalarUDF::new_from_impl(kernel).call(args), returns).with_units(units)
     }
 }

@@ -40,7 +40,7 @@ enum Function {
 
 /// What a kernel that is made again must share with the original.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-struct Identity(String, Vec<DataType>, DataType);
+struct Identity(String, Vec<DataType>, DataType, Option<u64>);
 
 impl Identity {
     fn of(kernel: &Kernel) -> Self {
@@ -48,6 +48,7 @@ impl Identity {
             kernel.name.clone(),
             kernel.takes.clone(),
             kernel.returns.clone(),
+            kernel.stamp.as_ref().map(|stamp| stamp.literals),
         )
     }
 }

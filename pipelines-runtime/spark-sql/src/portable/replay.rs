@@ -132,10 +132,10 @@ impl Instructions {
                 .map(drop)
             }
             Step::Cast(name, to) => cast_exactly(args.remove(0), name, to).map(drop),
-            Step::Adopt(from) => Ok(Value::adopt(operand(0), from)).map(drop),
+            Step::Adopt(from) => Ok(Value::adopt(args.remove(0).expr, from)).map(drop),
             Step::Normalize => Ok(normalized(args.remove(0))).map(drop),
             Step::JoinKey => Ok(join_key(args.remove(0))).map(drop),
-            Step::Boolean(name) => Ok(to_boolean(name, operand(0))).map(drop),
+            Step::Boolean(name) => Ok(to_boolean(name, args.remove(0).expr)).map(drop),
         })
     }
 }

@@ -55,6 +55,7 @@ pub enum AsOf {
 
 impl Query {
     pub fn parse(text: &str) -> Result<Query> {
+        let _apart = recipe::set_aside();
         let tree = syntax::parse_query(text).map_err(syntax_error)?;
         Ok(Query {
             relations: relations::find(&tree)?,

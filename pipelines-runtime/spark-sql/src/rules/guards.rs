@@ -100,8 +100,9 @@ pub(crate) fn opaque_boolean(number: Expr) -> Expr {
 }
 
 pub(crate) fn to_boolean(name: &str, number: Expr) -> Expr {
-    let _step = recipe::begin(&[], || Step::Boolean(name.to_owned()));
-    let call = kernel(name, vec![Value::new(number, DataType::Int8)]).infallible();
+    let args = vec![Value::new(number, DataType::Int8)];
+    let _step = recipe::begin(&args, || Step::Boolean(name.to_owned()));
+    let call = kernel(name, args).infallible();
     call.arrays(DataType::Boolean, |batch| {
         crate::cast::conform(&batch.array(0)?, batch.returns)
     })
