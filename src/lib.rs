@@ -26,8 +26,8 @@ pub mod prelude;
 
 pub use datafusion::{self, arrow};
 pub use pipelines_macros::{
-    expect_or_drop, expect_or_fail, expect_or_quarantine, expect_or_warn, flow, materialized_view,
-    table, temporary_view, udf,
+    expect_or_drop, expect_or_fail, expect_or_quarantine, expect_or_warn, expect_table,
+    expect_unique, external_table, flow, materialized_view, table, temporary_view, udf,
 };
 #[doc(hidden)]
 pub use pipelines_runtime::registry as __registry;

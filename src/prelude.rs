@@ -12,6 +12,7 @@ pub use datafusion::prelude::DataFrame;
 
 pub use crate::functions::*;
 pub use crate::{
-    Context, Format, expect_or_drop, expect_or_fail, expect_or_quarantine, expect_or_warn, flow,
-    materialized_view, table, temporary_view, udf,
+    Context, Format, expect_or_drop, expect_or_fail, expect_or_quarantine, expect_or_warn,
+    expect_table, expect_unique, external_table, flow, materialized_view, table, temporary_view,
+    udf,
 };

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::{Check, Expectation};
 use crate::{Conf, DatasetName, Diagnostic, FlowMode, Location, Namespace, PartitionField};
 
 /// A piece of SQL, and where it starts.
@@ -46,38 +47,6 @@ impl fmt::Display for DatasetKind {
             Self::Sink => "sink",
         })
     }
-}
-
-/// What happens to a row that fails an expectation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Action {
-    Warn,
-    Drop,
-    Fail,
-    /// Moves it to the table's quarantine.
-    Quarantine,
-}
-
-impl Action {
-    /// Whether a row that fails is kept out of the table.
-    pub fn rejects(self) -> bool {
-        matches!(self, Self::Drop | Self::Quarantine)
-    }
-}
-
-impl fmt::Display for Action {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-/// A quality rule. A row passes only when the condition is TRUE.
-#[derive(Clone, Debug)]
-pub struct Expectation {
-    pub name: String,
-    pub condition: Sql,
-    pub action: Action,
 }
 
 /// How a materialized view follows its inputs.
@@ -125,6 +94,9 @@ pub struct TableOptions {
     pub refresh_policy: RefreshPolicy,
     /// Where a sink sends its rows.
     pub sink: Vec<(String, String)>,
+    pub checks: Vec<Check>,
+    /// The table whose rows and progress it takes over.
+    pub renamed_from: Option<DatasetName>,
 }
 
 impl TableOptions {
@@ -162,6 +134,8 @@ pub struct Flow<Q> {
     /// A batch query that runs one time, and again after a full refresh.
     pub once: bool,
     pub query: Q,
+    /// The flow whose progress it takes over.
+    pub renamed_from: Option<String>,
     /// Rules for this flow's rows, beside those of its target.
     pub expectations: Vec<Expectation>,
     pub namespace: Namespace,
@@ -169,11 +143,19 @@ pub struct Flow<Q> {
     pub location: Location,
 }
 
+/// The columns that the pipeline counts on in a table that it only reads.
+#[derive(Clone, Debug)]
+pub struct ExternalTable {
+    pub name: DatasetName,
+    pub columns: Sql,
+}
+
 /// Definitions as they were found, before flows are matched with their targets.
 #[derive(Debug)]
 pub struct Declarations<Q> {
     pub datasets: Vec<Dataset<Q>>,
     pub flows: Vec<(DatasetName, Flow<Q>)>,
+    pub externals: Vec<ExternalTable>,
     /// Datasets whose definitions have errors. Reading one of them is no further error.
     pub broken: Vec<DatasetName>,
 }
@@ -183,6 +165,7 @@ impl<Q> Default for Declarations<Q> {
         Self {
             datasets: Vec::new(),
             flows: Vec::new(),
+            externals: Vec::new(),
             broken: Vec::new(),
         }
     }

@@ -8,6 +8,7 @@ mod graph;
 mod name;
 mod partitioning;
 mod pipeline;
+mod quality;
 pub mod secret;
 mod selection;
 mod spec;
@@ -17,7 +18,7 @@ pub mod syntax;
 
 pub use conf::Conf;
 pub use definition::{
-    Action, Dataset, DatasetKind, Declarations, Expectation, Flow, RefreshPolicy, Sql, TableOptions,
+    Dataset, DatasetKind, Declarations, ExternalTable, Flow, RefreshPolicy, Sql, TableOptions,
 };
 pub use diagnostic::{Diagnostic, Diagnostics, Location};
 pub use flow_mode::{Cdc, ColumnList, FlowMode, Merge, MergeAction, MergeCase, MergeClause};
@@ -25,6 +26,7 @@ pub use graph::Graph;
 pub use name::{DatasetName, Namespace, same_name, split_name};
 pub use partitioning::{PartitionField, Transform, parse_column_names, parse_partitioning};
 pub use pipeline::{DatasetId, Pipeline};
-pub use selection::{Refresh, RefreshRequest, Selection};
+pub use quality::{Action, Check, Demand, Expectation, Percent, compared_values};
+pub use selection::{Refresh, RefreshRequest, Selection, find_table};
 pub use spec::{RestCatalogSpec, Spec};
 pub use suggest::did_you_mean;

@@ -5,6 +5,7 @@ use std::ops::Index;
 
 use itertools::Itertools;
 
+use crate::{Check, ExternalTable, Sql};
 use crate::{
     Dataset, DatasetKind, DatasetName, Declarations, Diagnostic, Diagnostics, Flow, FlowMode,
     Location, Namespace, TableOptions, did_you_mean, same_name,
@@ -18,6 +19,7 @@ pub struct Pipeline<Q> {
     datasets: Vec<Dataset<Q>>,
     ids: HashMap<DatasetName, DatasetId>,
     broken: HashSet<DatasetName>,
+    externals: HashMap<DatasetName, Sql>,
 }
 
 impl<Q> Pipeline<Q> {
@@ -29,6 +31,7 @@ impl<Q> Pipeline<Q> {
             datasets: Vec::new(),
             ids: HashMap::new(),
             broken,
+            externals: HashMap::new(),
         };
         for dataset in declarations.datasets {
             errors.keep(pipeline.add_dataset(dataset));
@@ -52,8 +55,22 @@ impl<Q> Pipeline<Q> {
             errors.extend(
                 option_errors(dataset)
                     .chain(repeated_expectations(dataset))
-                    .chain(mixed_with_cdc(dataset)),
+                    .chain(mixed_with_cdc(dataset))
+                    .chain(check_errors(dataset))
+                    .chain(pipeline.rename_errors(dataset)),
             );
+        }
+        for ExternalTable { name, columns } in declarations.externals {
+            let location = columns.location.clone();
+            if pipeline.id_of(&name).is_some()
+                || pipeline.externals.insert(name.clone(), columns).is_some()
+            {
+                let diagnostic =
+                    Diagnostic::new(format!("`{name}` is defined twice")).at(&location);
+                errors.push(
+                    diagnostic.hint("an external table is one that this pipeline only reads"),
+                );
+            }
         }
         pipeline
     }
@@ -108,6 +125,44 @@ impl<Q> Pipeline<Q> {
         }
         target.flows.push(flow);
         Ok(())
+    }
+
+    /// An old name must be free, or two would take over the same rows.
+    fn rename_errors(&self, dataset: &Dataset<Q>) -> Vec<Diagnostic> {
+        let taken = |old: String, at: &Location| {
+            let diagnostic = Diagnostic::new(format!(
+                "it is renamed from `{old}`, which is still defined or renamed twice"
+            ));
+            diagnostic
+                .about(&dataset.name)
+                .at(at)
+                .hint("take the old definition out, or RENAMED FROM")
+        };
+        let table = dataset.options.renamed_from.iter().filter(|old| {
+            let heirs = self
+                .datasets
+                .iter()
+                .filter(|other| other.options.renamed_from.as_ref() == Some(old));
+            self.id_of(old).is_some() || heirs.count() > 1
+        });
+        let flows = dataset.flows.iter().filter_map(|flow| {
+            let old = flow.renamed_from.as_ref()?;
+            let names = dataset
+                .flows
+                .iter()
+                .flat_map(|other| other.renamed_from.iter().chain([&other.name]));
+            (names.filter(|name| same_name(name, old)).count() > 1)
+                .then(|| taken(old.clone(), &flow.location))
+        });
+        table
+            .map(|old| taken(old.to_string(), &dataset.location))
+            .chain(flows)
+            .collect()
+    }
+
+    /// The columns that are declared for a table outside the pipeline.
+    pub fn external(&self, name: &DatasetName) -> Option<&Sql> {
+        self.externals.get(name)
     }
 
     pub fn datasets(&self) -> impl ExactSizeIterator<Item = (DatasetId, &Dataset<Q>)> {
@@ -204,6 +259,32 @@ fn mixed_with_cdc<Q>(dataset: &Dataset<Q>) -> Option<Diagnostic> {
             .at(&other.location)
             .hint("make it an AUTO CDC flow too, or send its rows to that flow's source"),
     )
+}
+
+fn check_errors<Q>(dataset: &Dataset<Q>) -> Vec<Diagnostic> {
+    let checks = dataset.options.checks.iter();
+    let errors: Vec<_> = match dataset.is_stored() {
+        true => (checks.duplicates_by(|check| check.name.to_lowercase()))
+            .map(|check| (check, "has the name of another", "rename one"))
+            .collect(),
+        false => checks
+            .map(|check| {
+                (
+                    check,
+                    "is of a whole table, and a view is not stored",
+                    "put it on the table that reads the view",
+                )
+            })
+            .collect(),
+    };
+    let describe = |(check, what, hint): (&Check, _, _)| {
+        let diagnostic = Diagnostic::new(format!("the check `{}` {what}", check.name));
+        diagnostic
+            .about(&dataset.name)
+            .at(&check.location)
+            .hint(hint)
+    };
+    errors.into_iter().map(describe).collect()
 }
 
 fn option_errors<Q>(dataset: &Dataset<Q>) -> impl Iterator<Item = Diagnostic> {

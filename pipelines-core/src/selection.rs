@@ -105,7 +105,8 @@ impl Selection {
     }
 }
 
-fn find_table<Q>(
+/// A stored dataset, by the name that a user typed.
+pub fn find_table<Q>(
     text: &str,
     pipeline: &Pipeline<Q>,
     namespace: &Namespace,

@@ -1,9 +1,8 @@
 //! Parses the options and expectations in attributes.
 
-use pipelines_core::{Action, did_you_mean};
+use pipelines_core::did_you_mean;
 use proc_macro2::{Ident, TokenStream};
 use syn::parse::{ParseStream, Parser};
-use syn::punctuated::Punctuated;
 use syn::{Attribute, Error, Expr, ExprLit, Lit, LitStr, Meta, Result, Token, parenthesized};
 
 const FLAGS: [&str; 4] = ["once", "private", "volatile", FLAG_OR_LIST];
@@ -93,12 +92,6 @@ fn properties(input: ParseStream) -> Result<Vec<(LitStr, LitStr)>> {
         .collect())
 }
 
-pub struct Expectation {
-    pub name: LitStr,
-    pub condition: LitStr,
-    pub action: Action,
-}
-
 /// The last part of an attribute's path, so that `pipelines::table` is `table`.
 pub fn name_of(attribute: &Attribute) -> String {
     attribute
@@ -107,33 +100,6 @@ pub fn name_of(attribute: &Attribute) -> String {
         .last()
         .map(|last| last.ident.to_string())
         .unwrap_or_default()
-}
-
-pub fn action_of(attribute: &Attribute) -> Option<Action> {
-    match name_of(attribute).as_str() {
-        "expect_or_warn" => Some(Action::Warn),
-        "expect_or_drop" => Some(Action::Drop),
-        "expect_or_fail" => Some(Action::Fail),
-        "expect_or_quarantine" => Some(Action::Quarantine),
-        _ => None,
-    }
-}
-
-impl Expectation {
-    pub fn parse(attribute: &Attribute, action: Action) -> Result<Self> {
-        let texts = attribute.parse_args_with(Punctuated::<LitStr, Token![,]>::parse_terminated)?;
-        match <[LitStr; 2]>::try_from(Vec::from_iter(texts)) {
-            Ok([name, condition]) => Ok(Self {
-                name,
-                condition,
-                action,
-            }),
-            Err(_) => Err(Error::new_spanned(
-                &attribute.meta,
-                r#"expected a name and a condition, as in ("has_id", "id IS NOT NULL")"#,
-            )),
-        }
-    }
 }
 
 pub fn doc_comment(attributes: &[Attribute]) -> Option<String> {

@@ -7,6 +7,7 @@ use syn::spanned::Spanned;
 use syn::{LitStr, Signature};
 
 use crate::model::{Declaration, Role};
+use crate::rule::Kind;
 
 pub fn registration(declaration: &Declaration) -> TokenStream {
     let Declaration {
@@ -15,12 +16,13 @@ pub fn registration(declaration: &Declaration) -> TokenStream {
         function,
         options,
         doc,
-        expectations,
+        rules,
     } = declaration;
     let role = match role {
         Role::MaterializedView => quote!(MaterializedView),
         Role::Table => quote!(Table),
         Role::TemporaryView => quote!(TemporaryView),
+        Role::ExternalTable => quote!(ExternalTable),
         Role::Flow => quote!(Flow),
     };
     let name = options
@@ -46,13 +48,21 @@ pub fn registration(declaration: &Declaration) -> TokenStream {
         .properties
         .iter()
         .map(|(key, value)| quote!((#key, #value)));
-    let expectations = expectations.iter().map(|expectation| {
-        let (name, condition) = (
-            &expectation.name,
-            text(&expectation.condition.value(), expectation.condition.span()),
-        );
-        let action = Ident::new(&format!("{:?}", expectation.action), Span::call_site());
-        quote!((#name, #condition, registry::Action::#action))
+    let rules = rules.iter().map(|rule| {
+        let (name, text) = (&rule.name, text(&rule.text.value(), rule.text.span()));
+        let ceiling = rule
+            .ceiling
+            .as_ref()
+            .map_or(quote!(None), |share| quote!(Some(#share)));
+        let kind = match rule.kind {
+            Kind::Row(action) => {
+                let action = Ident::new(&format!("{action:?}"), Span::call_site());
+                quote!(Row(registry::Action::#action, #ceiling))
+            }
+            Kind::Unique => quote!(Unique),
+            Kind::Table => quote!(Table),
+        };
+        quote!((#name, #text, registry::RuleKind::#kind))
     });
     let query = function
         .as_ref()
@@ -62,7 +72,7 @@ pub fn registration(declaration: &Declaration) -> TokenStream {
         name: #name,
         options: &[#doc #(#given)*],
         properties: &[#(#properties),*],
-        expectations: &[#(#expectations),*],
+        rules: &[#(#rules),*],
         query: #query,
     }))
 }

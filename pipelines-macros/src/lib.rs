@@ -6,6 +6,7 @@
 mod attr;
 mod expand;
 mod model;
+mod rule;
 mod udf;
 mod valid;
 
@@ -15,8 +16,8 @@ use crate::model::Role;
 
 /// Declares a table that equals the function's query, and is refreshed when its inputs change.
 ///
-/// Options: `name`, `comment`, `schema`, `partition_by`, `cluster_by`, `refresh_policy`, `private`
-/// and `properties("key" = "value")`. A doc comment serves as the comment.
+/// Options: `name`, `comment`, `schema`, `partition_by`, `cluster_by`, `refresh_policy`, `private`,
+/// `renamed_from` and `properties("key" = "value")`. A doc comment serves as the comment.
 #[proc_macro_attribute]
 pub fn materialized_view(options: TokenStream, item: TokenStream) -> TokenStream {
     model::declare(Role::MaterializedView, options.into(), item.into()).into()
@@ -41,7 +42,7 @@ pub fn temporary_view(options: TokenStream, item: TokenStream) -> TokenStream {
 
 /// Declares a query that writes to the streaming table `target`.
 ///
-/// Options: `target`, `name`, `once` for a batch query that runs one time, and `mode` with its own:
+/// Options: `target`, `name`, `renamed_from`, `once` for a batch query that runs one time, and `mode` with its own:
 ///
 /// - `"append"`, the default;
 /// - `"replace"`: `replace_where`;
@@ -55,7 +56,30 @@ pub fn flow(options: TokenStream, item: TokenStream) -> TokenStream {
     model::declare(Role::Flow, options.into(), item.into()).into()
 }
 
+/// On a unit struct, declares the columns of a table that the pipeline only reads.
+///
+/// Options: `name` and `schema`.
+#[proc_macro_attribute]
+pub fn external_table(options: TokenStream, item: TokenStream) -> TokenStream {
+    model::declare(Role::ExternalTable, options.into(), item.into()).into()
+}
+
+/// `("name", "a, b")`: fails the table if two rows would have the same values in these columns.
+#[proc_macro_attribute]
+pub fn expect_unique(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    model::defer_expectation("expect_unique", arguments.into(), item.into()).into()
+}
+
+/// `("name", "SQL condition")`: fails the table unless a condition over its aggregates would be TRUE.
+#[proc_macro_attribute]
+pub fn expect_table(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    model::defer_expectation("expect_table", arguments.into(), item.into()).into()
+}
+
 /// `("name", "SQL condition")`: counts the rows for which the condition is not TRUE.
+///
+/// This, [`macro@expect_or_drop`] and [`macro@expect_or_quarantine`] also take
+/// `fail_above_percent = 10`, which fails the table if more of a run's rows fail.
 #[proc_macro_attribute]
 pub fn expect_or_warn(arguments: TokenStream, item: TokenStream) -> TokenStream {
     model::defer_expectation("expect_or_warn", arguments.into(), item.into()).into()

@@ -5,7 +5,8 @@ use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::{Attribute, Error, Fields, Item, Result, Signature, parse_quote};
 
-use crate::attr::{self, Expectation, Options};
+use crate::attr::{self, Options};
+use crate::rule::{Kind, Rule};
 use crate::{expand, valid};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -13,6 +14,7 @@ pub enum Role {
     MaterializedView,
     Table,
     TemporaryView,
+    ExternalTable,
     Flow,
 }
 
@@ -26,12 +28,14 @@ impl Role {
             "cluster_by",
             "properties",
             "private",
+            "renamed_from",
         ];
         match self {
             Self::MaterializedView => [&of_tables[..], &["refresh_policy"]].concat(),
             Self::Table => of_tables.to_vec(),
             Self::TemporaryView => vec!["name", "comment"],
-            Self::Flow => ["target", "name", "mode", "once"]
+            Self::ExternalTable => vec!["name", "schema"],
+            Self::Flow => ["target", "name", "renamed_from", "mode", "once"]
                 .into_iter()
                 .chain(FlowMode::option_names())
                 .collect(),
@@ -46,12 +50,18 @@ pub struct Declaration {
     pub function: Option<Signature>,
     pub options: Options,
     pub doc: Option<String>,
-    pub expectations: Vec<Expectation>,
+    pub rules: Vec<Rule>,
 }
 
 fn is_role(attribute: &Attribute) -> bool {
-    ["materialized_view", "table", "temporary_view", "flow"]
-        .contains(&attr::name_of(attribute).as_str())
+    [
+        "materialized_view",
+        "table",
+        "temporary_view",
+        "external_table",
+        "flow",
+    ]
+    .contains(&attr::name_of(attribute).as_str())
 }
 
 fn attributes_of(item: &mut Item) -> Option<&mut Vec<Attribute>> {
@@ -66,8 +76,7 @@ pub fn declare(role: Role, options: TokenStream, tokens: TokenStream) -> TokenSt
     let Ok(mut item) = syn::parse2::<Item>(tokens.clone()) else {
         return tokens;
     };
-    let is_ours =
-        |attribute: &mut Attribute| is_role(attribute) || attr::action_of(attribute).is_some();
+    let is_ours = |attribute: &mut Attribute| is_role(attribute) || Kind::of(attribute).is_some();
     let ours: Vec<_> = attributes_of(&mut item)
         .into_iter()
         .flat_map(|all| all.extract_if(.., is_ours))
@@ -104,18 +113,27 @@ pub fn defer_expectation(name: &str, arguments: TokenStream, tokens: TokenStream
 impl Declaration {
     fn new(role: Role, options: TokenStream, item: &Item, ours: &[Attribute]) -> Result<Self> {
         let (ident, function, attributes) = match item {
+            Item::Fn(function) if role == Role::ExternalTable => {
+                return Err(Error::new_spanned(
+                    &function.sig,
+                    "an external table has no query: put this on a struct like `struct Customers;`",
+                ));
+            }
             Item::Fn(function) => (
                 &function.sig.ident,
                 Some(function.sig.clone()),
                 &function.attrs,
             ),
-            Item::Struct(unit) if role == Role::Table && matches!(unit.fields, Fields::Unit) => {
+            Item::Struct(unit)
+                if matches!(role, Role::Table | Role::ExternalTable)
+                    && matches!(unit.fields, Fields::Unit) =>
+            {
                 (&unit.ident, None, &unit.attrs)
             }
             _ => return Err(Error::new_spanned(item, valid::SIGNATURE)),
         };
-        let expectation = |attribute: &Attribute| match attr::action_of(attribute) {
-            Some(action) => Expectation::parse(attribute, action),
+        let expectation = |attribute: &Attribute| match Kind::of(attribute) {
+            Some(kind) => Rule::parse(attribute, kind),
             None => Err(Error::new_spanned(
                 attribute,
                 "a function declares one dataset or flow",
@@ -127,7 +145,7 @@ impl Declaration {
             function,
             options: Options::parse(options, &role.options())?,
             doc: attr::doc_comment(attributes),
-            expectations: ours.iter().map(expectation).collect::<Result<_>>()?,
+            rules: ours.iter().map(expectation).collect::<Result<_>>()?,
         })
     }
 }

@@ -7,6 +7,7 @@ use pipelines_core::{
 use syn::{Error, FnArg, Ident, LitStr, Result, ReturnType, Signature, Type};
 
 use crate::model::{Declaration, Role};
+use crate::rule::Kind;
 
 pub const SIGNATURE: &str =
     "expected a function like `async fn name(ctx: &Context) -> Result<DataFrame>`";
@@ -37,12 +38,24 @@ pub fn check(declaration: &Declaration) -> Result<()> {
             parse_column_names(text, &nowhere)
         }),
     ];
-    for (index, expectation) in declaration.expectations.iter().enumerate() {
-        results.push(check_text(Some(&expectation.condition), |text| {
-            sql::check_condition(&sql(text))
-        }));
+    for (index, expectation) in declaration.rules.iter().enumerate() {
+        results.push(check_text(
+            Some(&expectation.text),
+            |text| match expectation.kind {
+                Kind::Unique => parse_column_names(text, &nowhere).map(drop),
+                _ => sql::check_condition(&sql(text)),
+            },
+        ));
+        let refusal = match (declaration.role, expectation.kind) {
+            (Role::ExternalTable, _) => Some("an external table is only read, so it has no rules"),
+            (Role::Flow | Role::TemporaryView, Kind::Unique | Kind::Table) => {
+                Some("this checks a whole table, so put it beside #[table] or #[materialized_view]")
+            }
+            _ => None,
+        };
+        results.extend(refusal.map(|message| Err(Error::new_spanned(&expectation.name, message))));
         let name = expectation.name.value();
-        if declaration.expectations[..index]
+        if declaration.rules[..index]
             .iter()
             .any(|other| same_name(&other.name.value(), &name))
         {
@@ -98,7 +111,9 @@ fn check_table_name(name: &str) -> Parsed<DatasetName> {
 fn check_name(declaration: &Declaration) -> Result<()> {
     check_text(declaration.options.text("name"), |name| {
         match declaration.role {
-            Role::MaterializedView | Role::Table => check_table_name(name).map(drop),
+            Role::MaterializedView | Role::Table | Role::ExternalTable => {
+                check_table_name(name).map(drop)
+            }
             Role::TemporaryView => DatasetName::temporary(&split_name(name)).map(drop),
             Role::Flow if split_name(name).len() > 1 => {
                 Err(Diagnostic::new("a flow's name has one part"))
@@ -116,6 +131,12 @@ fn check_flow(declaration: &Declaration) -> Result<()> {
         ));
     }
     let options = &declaration.options;
+    if declaration.role == Role::ExternalTable && options.text("schema").is_none() {
+        return Err(Error::new_spanned(
+            &declaration.ident,
+            r#"an external table needs its columns: `schema = "…"`"#,
+        ));
+    }
     // An option's name stands in for its file, so that an error can be traced back to it.
     let option = |key: &str| {
         let text = options.text(key).map(LitStr::value).unwrap_or_default();

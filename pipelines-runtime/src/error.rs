@@ -66,6 +66,8 @@ pub(crate) enum FaultKind {
     Lost,
     /// Another run changed a table first.
     Conflict,
+    /// A check that reads the clock failed, and new rows may mend that.
+    Stale,
     /// A view does not hold a row that an incremental refresh would take out of it.
     Diverged,
     /// A plan gave more rows than it was allowed to bring into memory.
@@ -83,6 +85,8 @@ pub(crate) struct Fault {
     pub kind: FaultKind,
     /// One, but for a query that names several unknown tables.
     pub diagnostics: Vec<Diagnostic>,
+    /// The source file whose content is at fault, as the user would write it.
+    pub file: Option<String>,
 }
 
 impl std::fmt::Display for Fault {
@@ -98,6 +102,15 @@ impl Fault {
         Self {
             kind,
             diagnostics: vec![diagnostic],
+            file: None,
+        }
+    }
+
+    pub fn all_invalid(diagnostics: Vec<Diagnostic>) -> Self {
+        Self {
+            kind: FaultKind::Invalid,
+            diagnostics,
+            file: None,
         }
     }
 
@@ -121,7 +134,7 @@ impl Fault {
     pub fn may_pass(&self) -> bool {
         matches!(
             self.kind,
-            FaultKind::Passing | FaultKind::Conflict | FaultKind::Upstream
+            FaultKind::Passing | FaultKind::Conflict | FaultKind::Stale | FaultKind::Upstream
         )
     }
 
@@ -164,10 +177,7 @@ impl Fault {
                 .map(|(text, span)| place_of(span, text));
             diagnostic
         };
-        Self {
-            kind: FaultKind::Invalid,
-            diagnostics: error.iter().map(describe).collect(),
-        }
+        Self::all_invalid(error.iter().map(describe).collect())
     }
 
     fn among_causes(error: &DataFusionError) -> Option<Self> {
@@ -177,11 +187,7 @@ impl Fault {
             });
         causes.find_map(|cause| {
             (cause.downcast_ref::<Self>().cloned())
-                .or_else(|| {
-                    cause
-                        .downcast_ref::<FileError>()
-                        .map(|error| Self::of(error, error.is_passing()))
-                })
+                .or_else(|| cause.downcast_ref().map(Self::of_file))
                 .or_else(|| {
                     cause
                         .downcast_ref::<KafkaError>()
@@ -193,6 +199,17 @@ impl Fault {
                         .map(|error| Self::of(error, error.is_passing()))
                 })
         })
+    }
+
+    fn of_file(error: &FileError) -> Self {
+        let file = match error {
+            FileError::Content { path, .. } => Some(path.clone()),
+            _ => None,
+        };
+        Self {
+            file,
+            ..Self::of(error, error.is_passing())
+        }
     }
 
     fn of(error: &dyn StdError, is_passing: bool) -> Self {
@@ -270,7 +287,7 @@ impl From<Fault> for DataFusionError {
 
 impl From<FileError> for Fault {
     fn from(error: FileError) -> Self {
-        Self::of(&error, error.is_passing())
+        Self::of_file(&error)
     }
 }
 

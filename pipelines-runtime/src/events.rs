@@ -12,15 +12,22 @@ use serde_json::{Value, json};
 
 use crate::Project;
 use crate::error::Result;
+use crate::repair::Repair;
 use crate::run::{DatasetReport, RunReport};
 
 const FOLDER: &str = ".events";
 const COLUMNS: &str = "timestamp TIMESTAMP, pipeline STRING, run_id STRING, event STRING, dataset STRING, \
     status STRING, refresh STRING, reason STRING, rows_written BIGINT, rows_deleted BIGINT, rows_quarantined BIGINT, \
     duration_ms BIGINT, misfits BIGINT, \
-    expectations ARRAY<STRUCT<name: STRING, action: STRING, passed: BIGINT, failed: BIGINT, `view`: STRING>>, error STRING";
+    expectations ARRAY<STRUCT<name: STRING, action: STRING, passed: BIGINT, failed: BIGINT, `view`: STRING>>, \
+    unmatched ARRAY<STRUCT<`table`: STRING, `rows`: BIGINT>>, error STRING";
 
-pub(crate) fn of_refresh(project: &Project, dataset: &DatasetReport) -> Value {
+pub(crate) fn of_repair(dataset: impl ToString, repair: &Repair) -> Value {
+    json!({"event": repair.kind, "dataset": dataset.to_string(), "status": "succeeded", "reason": repair.subject})
+}
+
+/// One for each of its repairs, and one for itself.
+pub(crate) fn of_refresh(project: &Project, dataset: &DatasetReport) -> Vec<Value> {
     let mut event = json!(dataset);
     event["timestamp"] = json!(project.now());
     event["event"] = "refresh".into();
@@ -28,14 +35,18 @@ pub(crate) fn of_refresh(project: &Project, dataset: &DatasetReport) -> Value {
     // The lines after the first show rows, which must not outlive their tables here.
     let error = dataset.error.as_ref();
     event["error"] = error.and_then(|error| error.message.lines().next()).into();
-    event
+    let repairs = dataset.tally.repairs.iter();
+    repairs
+        .map(|repair| of_repair(&dataset.name, repair))
+        .chain([event])
+        .collect()
 }
 
 pub(crate) fn of_run(report: &RunReport) -> Value {
     let rows_written: u64 = report
         .datasets
         .iter()
-        .map(|dataset| dataset.rows_written)
+        .map(|dataset| dataset.tally.rows_written)
         .sum();
     json!({"event": "run", "status": report.status, "rows_written": rows_written, "duration_ms": report.duration_ms})
 }

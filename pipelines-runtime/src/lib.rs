@@ -24,6 +24,7 @@ mod project;
 mod quality;
 mod refresh;
 pub mod registry;
+mod repair;
 mod resolve;
 mod retry;
 mod run;
@@ -32,16 +33,16 @@ mod sources;
 mod tables;
 mod transaction;
 
-pub use admin::{HistoryEntry, Restored, Verdict, Verified};
+pub use admin::{Deleted, Deletion, Downstream, HistoryEntry, Restored, Verdict, Verified};
 pub use context::{Context, FileReader, Format, KafkaReader};
 pub use error::Error;
+pub use pipelines_kafka::Gap;
 pub use pipelines_lakehouse::{DurableLocalStore, Services};
 pub use pipelines_spark_sql as spark_sql;
 pub use project::Project;
-pub use refresh::Forecast;
+pub use refresh::{ExpectationCount, Forecast, Tally, Unmatched};
+pub use repair::{Repair, RepairKind, Repairs};
 pub use resolve::{DatasetOutline, Validated};
-pub use run::{
-    DatasetReport, ExpectationCount, Observer, RefreshKind, RunEvent, RunOptions, RunReport, Status,
-};
+pub use run::{DatasetReport, Observer, RefreshKind, RunEvent, RunOptions, RunReport, Status};
 pub use tokio_util::sync::CancellationToken;
 pub use transaction::Maintained;

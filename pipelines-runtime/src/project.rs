@@ -12,6 +12,7 @@ use crate::error::Error;
 use crate::execute::{Cluster, Workers};
 use crate::memory::Memory;
 use crate::registry::{self, QueryFunction};
+use crate::repair::Repairs;
 use crate::run::{Observer, RunEvent};
 use crate::session::Sessions;
 use crate::sources::Brokers;
@@ -46,6 +47,7 @@ pub struct Project {
     pub(crate) brokers: Arc<Brokers>,
     pub(crate) is_continuous: AtomicBool,
     observer: OnceLock<Observer>,
+    repairs: OnceLock<Repairs>,
 }
 
 impl Project {
@@ -95,23 +97,31 @@ impl Project {
         let pipeline = Pipeline::assemble(found, &mut errors);
         let schemas = pipeline
             .datasets()
-            .filter_map(|(_, dataset)| dataset.name.schema());
+            .flat_map(|(_, dataset)| dataset.options.renamed_from.iter().chain([&dataset.name]))
+            .filter_map(|name| name.schema());
         let schemas = schemas
             .chain([spec.namespace.schema.as_str()])
             .unique()
             .map(str::to_owned)
             .collect();
+        let datasets = pipeline.datasets().map(|(_, dataset)| dataset);
+        let former_names = datasets
+            .filter_map(|dataset| {
+                Some((dataset.name.clone(), dataset.options.renamed_from.clone()?))
+            })
+            .collect();
         Ok(Arc::new(Self {
             spec,
             pipeline,
             errors,
-            tables: Tables::new(warehouse, schemas),
+            tables: Tables::new(warehouse, schemas, former_names),
             sessions,
             run_id,
             brokers: workers.brokers.clone(),
             workers,
             is_continuous: false.into(),
             observer: OnceLock::new(),
+            repairs: OnceLock::new(),
         }))
     }
 
@@ -143,6 +153,15 @@ impl Project {
     /// Has `observer` told of all that happens from now on. A project has one.
     pub fn observe(&self, observer: Observer) {
         self.observer.set(observer).ok();
+    }
+
+    /// Has the run make these. Call it before anything else.
+    pub fn repair(&self, repairs: Repairs) {
+        self.repairs.set(repairs).ok();
+    }
+
+    pub(crate) fn repairs(&self) -> &Repairs {
+        self.repairs.get_or_init(Repairs::default)
     }
 
     pub(crate) fn tell(&self, event: RunEvent) {

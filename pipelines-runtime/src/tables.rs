@@ -23,6 +23,8 @@ pub(crate) struct Stored {
     pub name: DatasetName,
     pub table: Table,
     pub progress: Arc<Progress>,
+    /// Set while the table is still stored under the name that it is renamed from.
+    pub former_name: Option<DatasetName>,
 }
 
 impl Stored {
@@ -36,15 +38,22 @@ pub(crate) struct Tables {
     pub warehouse: Warehouse,
     /// Those that the pipeline writes to.
     schemas: Vec<String>,
+    /// By the names that they are renamed to.
+    pub former_names: HashMap<DatasetName, DatasetName>,
     folders: Mutex<Arc<OnceCell<Arc<HashSet<DatasetName>>>>>,
     loaded: Mutex<HashMap<DatasetName, Stored>>,
 }
 
 impl Tables {
-    pub fn new(warehouse: Warehouse, schemas: Vec<String>) -> Self {
+    pub fn new(
+        warehouse: Warehouse,
+        schemas: Vec<String>,
+        former_names: HashMap<DatasetName, DatasetName>,
+    ) -> Self {
         Self {
             warehouse,
             schemas,
+            former_names,
             folders: Mutex::default(),
             loaded: Mutex::default(),
         }
@@ -93,6 +102,7 @@ impl Tables {
                 name: name.clone(),
                 table: self.companion(&owner, QUARANTINE).await?,
                 progress: owner.progress,
+                former_name: None,
             });
         }
         self.newest_plain(name).await
@@ -127,14 +137,26 @@ impl Tables {
     }
 
     pub async fn reload(&self, name: &DatasetName) -> Result<Stored> {
-        let (schema, table) = self.spelling(name).await?;
-        let table = self.warehouse.load(&schema, &table).await?;
+        let (mut table, mut former_name) = (self.load(name).await?, None);
+        if let Some(old) = self.former_names.get(name).filter(|_| !table.exists()) {
+            let former = self.load(old).await?;
+            if former.exists() {
+                (table, former_name) = (former, Some(old.clone()));
+            }
+        }
         let progress = Progress::read(&table, name).await?;
         Ok(self.remember(Stored {
             name: name.clone(),
             table,
             progress: progress.into(),
+            former_name,
         }))
+    }
+
+    /// What is stored under just this name.
+    pub async fn load(&self, name: &DatasetName) -> Result<Table> {
+        let (schema, table) = self.spelling(name).await?;
+        Ok(self.warehouse.load(&schema, &table).await?)
     }
 
     /// The table whose quarantine `name` is, if it is one.
@@ -149,7 +171,10 @@ impl Tables {
     /// A companion as its owner's commit has decided it, published or not. It may not exist.
     pub async fn companion(&self, owner: &Stored, name: &str) -> Result<Table> {
         let table = match name {
-            QUARANTINE => self.quarantine_of(&owner.name).await?,
+            QUARANTINE => {
+                self.quarantine_of(owner.former_name.as_ref().unwrap_or(&owner.name))
+                    .await?
+            }
             hidden => owner.table.hidden_table(hidden).await?,
         };
         Ok(match owner.progress.companions.get(name) {
@@ -162,6 +187,14 @@ impl Tables {
     pub async fn all(&self) -> Result<Vec<Stored>> {
         let mut names = HashSet::clone(&*self.folders().await?);
         names.extend(self.loaded().keys().cloned());
+        for (new, old) in &self.former_names {
+            if names.contains(old)
+                && self.get(new).await?.table.uuid() == self.get(old).await?.table.uuid()
+            {
+                names.retain(|name| name != old && *name != old.quarantine());
+                names.insert(new.clone());
+            }
+        }
         let mut tables = Vec::new();
         for name in names {
             match self.get(&name).await {

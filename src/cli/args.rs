@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use pipelines_core::RefreshRequest;
+use pipelines_runtime::{Gap, Repairs, RunOptions};
 
 /// Declarative data pipelines in Rust and SQL, written to Iceberg tables.
 #[derive(Parser)]
@@ -50,22 +51,28 @@ pub enum Command {
     Run {
         #[command(flatten)]
         run: RunArgs,
-        /// Lets a full refresh go ahead though its sources no longer hold all that was read
-        #[arg(long)]
-        allow_data_loss: bool,
+        #[command(flatten)]
+        allow: Allowances,
+        #[command(flatten)]
+        repairs: RepairArgs,
         /// Goes on as input arrives, until it is stopped
-        #[arg(long, conflicts_with_all = ["full_refresh", "full_refresh_all"])]
+        #[arg(long, conflicts_with_all = ["full_refresh", "full_refresh_all", "skip_file", "skip_offsets", "retry_quarantine"])]
         continuous: bool,
     },
     /// Reports every error in the definitions, and writes nothing
-    DryRun(RunArgs),
+    DryRun {
+        #[command(flatten)]
+        run: RunArgs,
+        /// Takes the warehouse for empty, and so needs neither it nor credentials
+        #[arg(long)]
+        offline: bool,
+    },
     /// Says what `run` would do to each table, and why
     Plan {
         #[command(flatten)]
         run: RunArgs,
-        /// As for `run`
-        #[arg(long)]
-        allow_data_loss: bool,
+        #[command(flatten)]
+        allow: Allowances,
     },
     /// Prints the datasets and what each one reads
     Graph {
@@ -112,9 +119,25 @@ pub enum Command {
         /// Keeps this many snapshots whatever their age [default: the table's setting, or 10]
         #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..))]
         retain_last: Option<u16>,
+        /// Leaves no trace of deleted rows, and no history, in any table of the pipeline
+        #[arg(long, conflicts_with_all = ["table", "older_than", "retain_last"])]
+        purge: bool,
         /// Prints the result as one JSON object
         #[arg(long)]
         json: bool,
+    },
+    /// Takes rows out of a streaming table or a quarantine
+    Delete {
+        table: String,
+        /// Which rows, as a SQL condition
+        #[arg(long = "where", value_name = "CONDITION", allow_hyphen_values = true)]
+        condition: String,
+        /// What becomes of the streaming tables that have had the rows
+        #[arg(long, value_enum, value_name = "CHOICE")]
+        downstream: Option<DownstreamChoice>,
+        /// Only counts the rows
+        #[arg(long)]
+        dry_run: bool,
     },
     /// Removes a table, with its files and history
     Drop {
@@ -147,6 +170,58 @@ pub struct RunArgs {
     pub json: bool,
 }
 
+#[derive(Args)]
+pub struct Allowances {
+    /// Lets a full refresh go ahead though its sources no longer hold all that was read
+    #[arg(long)]
+    allow_data_loss: bool,
+    /// Lets a full refresh go ahead though it may bring back rows that were deleted
+    #[arg(long)]
+    allow_deleted_rows: bool,
+}
+
+impl Allowances {
+    pub fn options(&self) -> RunOptions {
+        RunOptions {
+            allow_data_loss: self.allow_data_loss,
+            allow_deleted_rows: self.allow_deleted_rows,
+            ..RunOptions::default()
+        }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Repairs")]
+pub struct RepairArgs {
+    /// Passes over this file for as long as it has its present content
+    #[arg(long, value_name = "PATH")]
+    skip_file: Vec<String>,
+    /// Goes on without Kafka offsets that have expired
+    #[arg(long, value_name = "TOPIC:PARTITION:FIRST-LAST", value_delimiter = ',')]
+    skip_offsets: Vec<Gap>,
+    /// Judges the quarantined rows of these tables again, and moves those that now pass
+    #[arg(long, value_name = "TABLES", value_delimiter = ',')]
+    retry_quarantine: Vec<String>,
+}
+
+impl From<RepairArgs> for Repairs {
+    fn from(args: RepairArgs) -> Self {
+        Self {
+            skip_files: args.skip_file,
+            skip_offsets: args.skip_offsets,
+            retry_quarantine: args.retry_quarantine,
+        }
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum DownstreamChoice {
+    /// They keep their copies and go on
+    Keep,
+    /// The next run builds them again
+    Rebuild,
+}
+
 impl RunArgs {
     pub fn request(&self) -> RefreshRequest {
         RefreshRequest {
@@ -162,13 +237,17 @@ impl Command {
     pub fn uses_cluster(&self) -> bool {
         matches!(
             self,
-            Self::Run { .. } | Self::Query { .. } | Self::Verify { .. } | Self::Maintain { .. }
+            Self::Run { .. }
+                | Self::Query { .. }
+                | Self::Verify { .. }
+                | Self::Maintain { .. }
+                | Self::Delete { .. }
         )
     }
 
     pub fn run_args(&self) -> Option<&RunArgs> {
         match self {
-            Self::Run { run, .. } | Self::Plan { run, .. } | Self::DryRun(run) => Some(run),
+            Self::Run { run, .. } | Self::Plan { run, .. } | Self::DryRun { run, .. } => Some(run),
             _ => None,
         }
     }

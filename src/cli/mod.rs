@@ -2,6 +2,7 @@
 
 mod args;
 mod cluster;
+mod delete;
 mod graph;
 mod handover;
 mod init;
@@ -114,6 +115,12 @@ fn open_project(cli: &Cli, spec_file: &Path, binary: Binary) -> Result<Arc<Proje
     for (key, value) in &cli.conf {
         spec.conf.set(key, value).map_err(Error::invalid)?;
     }
+    if let Command::DryRun { offline: true, .. } = cli.command {
+        // A dry run writes nothing, so this folder never comes to be.
+        let nowhere =
+            std::env::temp_dir().join(format!("pipelines-offline-{}", std::process::id()));
+        (spec.storage, spec.rest_catalog) = (nowhere.display().to_string(), None);
+    }
     let project = match cli.remote.as_ref().filter(|_| cli.command.uses_cluster()) {
         Some(url) => cluster::load(spec, url)?,
         None => Project::load(spec)?,
@@ -149,10 +156,20 @@ async fn execute(command: Command, project: Arc<Project>) -> Result<Exit, Error>
         Command::Init { .. } | Command::Cluster(_) => unreachable!("it opens no project"),
         Command::Run {
             run,
-            allow_data_loss,
+            allow,
+            repairs,
             continuous,
-        } => return run::run(&project, &run, allow_data_loss, continuous).await,
-        Command::DryRun(run) => run::dry_run(&project, &run).await?,
+        } => {
+            project.repair(repairs.into());
+            return run::run(&project, &run, allow.options(), continuous).await;
+        }
+        Command::Delete {
+            table,
+            condition,
+            downstream,
+            dry_run,
+        } => delete::delete(&project, &table, &condition, downstream, dry_run).await?,
+        Command::DryRun { run, .. } => run::dry_run(&project, &run).await?,
         Command::Graph { format } => print(graph::render(
             &project.validate(&everything).await?.outline(),
             format,
@@ -160,14 +177,11 @@ async fn execute(command: Command, project: Arc<Project>) -> Result<Exit, Error>
         Command::Query { sql, format } => {
             rows::print_rows(project.query(&sql).await?, format).await?
         }
-        Command::Plan {
-            run,
-            allow_data_loss,
-        } => inspect::plan(
+        Command::Plan { run, allow } => inspect::plan(
             &project
                 .validate(&run.request())
                 .await?
-                .plan(allow_data_loss)
+                .plan(&allow.options())
                 .await,
             run.json,
         )?,
@@ -195,10 +209,14 @@ async fn execute(command: Command, project: Arc<Project>) -> Result<Exit, Error>
             );
         }
         Command::Maintain {
+            purge: true, json, ..
+        } => inspect::maintained(&project.purge().await?, json)?,
+        Command::Maintain {
             table,
             older_than,
             retain_last,
             json,
+            ..
         } => {
             inspect::maintained(
                 &project

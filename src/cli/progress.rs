@@ -96,16 +96,16 @@ impl Progress {
 
 fn outcome(report: &DatasetReport) -> String {
     let (rows, time) = (
-        counted(report.rows_written, "row"),
+        counted(report.tally.rows_written, "row"),
         duration(report.duration_ms),
     );
     match (report.status, report.refresh) {
         (Status::Failed, _) => format!("failed after {time}"),
         (Status::Skipped, _) => format!("skipped ({})", report.reason),
         (_, Some(RefreshKind::Unchanged)) => format!("unchanged ({})", report.reason),
-        _ if report.rows_deleted > 0 => format!(
+        _ if report.tally.rows_deleted > 0 => format!(
             "wrote {rows} and deleted {} in {time} ({})",
-            HumanCount(report.rows_deleted),
+            HumanCount(report.tally.rows_deleted),
             report.reason
         ),
         _ => format!("wrote {rows} in {time} ({})", report.reason),

@@ -12,14 +12,10 @@ use super::{Exit, summary};
 pub async fn run(
     project: &Arc<Project>,
     args: &RunArgs,
-    allow_data_loss: bool,
+    options: RunOptions,
     continuous: bool,
 ) -> Result<Exit, Error> {
-    let cancel = CancellationToken::new();
-    let options = RunOptions {
-        allow_data_loss,
-        cancel: cancel.clone(),
-    };
+    let cancel = options.cancel.clone();
     let report = if continuous {
         cancel_on_signal(cancel);
         project.run_continuously(&args.request(), options).await?

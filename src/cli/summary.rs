@@ -6,14 +6,7 @@ use pipelines_runtime::{DatasetReport, RunReport, Status};
 use super::output::{counted, duration, table};
 
 pub fn render(report: &RunReport) -> String {
-    let header = [
-        "dataset",
-        "status",
-        "refresh",
-        "rows",
-        "time",
-        "expectations",
-    ];
+    let header = ["dataset", "status", "refresh", "rows", "time", "notes"];
     let mut text = format!(
         "\n{}\n\n",
         table(
@@ -40,7 +33,7 @@ pub fn render(report: &RunReport) -> String {
 }
 
 fn row(dataset: &DatasetReport) -> Vec<String> {
-    let expectations = dataset.expectations.iter().map(|count| {
+    let expectations = dataset.tally.expectations.iter().map(|count| {
         format!(
             "{} ({}): {} passed, {} failed",
             count.name,
@@ -49,8 +42,25 @@ fn row(dataset: &DatasetReport) -> Vec<String> {
             HumanCount(count.failed)
         )
     });
-    let misfits = (dataset.misfits > 0)
-        .then(|| format!("{} read as NULL", counted(dataset.misfits, "misfit")));
+    let misfits = (dataset.tally.misfits > 0)
+        .then(|| format!("{} read as NULL", counted(dataset.tally.misfits, "misfit")));
+    let unmatched = dataset
+        .tally
+        .unmatched
+        .iter()
+        .filter(|count| count.rows > 0);
+    let unmatched = unmatched.map(|count| {
+        format!(
+            "{} with no match in {}",
+            counted(count.rows, "row"),
+            count.table
+        )
+    });
+    let repairs = dataset
+        .tally
+        .repairs
+        .iter()
+        .map(|repair| format!("{}: {}", repair.kind, repair.subject));
     vec![
         dataset.name.clone(),
         dataset.status.to_string(),
@@ -60,13 +70,18 @@ fn row(dataset: &DatasetReport) -> Vec<String> {
             .unwrap_or_default(),
         dataset
             .refresh
-            .map(|_| HumanCount(dataset.rows_written).to_string())
+            .map(|_| HumanCount(dataset.tally.rows_written).to_string())
             .unwrap_or_default(),
         if dataset.status == Status::Skipped {
             String::new()
         } else {
             duration(dataset.duration_ms)
         },
-        expectations.chain(misfits).collect::<Vec<_>>().join("\n"),
+        expectations
+            .chain(misfits)
+            .chain(unmatched)
+            .chain(repairs)
+            .collect::<Vec<_>>()
+            .join("\n"),
     ]
 }

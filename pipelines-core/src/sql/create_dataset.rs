@@ -1,10 +1,10 @@
 //! `CREATE MATERIALIZED VIEW`, `CREATE STREAMING TABLE` and `CREATE VIEW`.
 
-use super::{Cursor, FileReader, check_condition};
+use super::{Cursor, FileReader};
+use crate::ExternalTable;
 use crate::partitioning::partition_field;
 use crate::{
-    Action, Dataset, DatasetKind, DatasetName, Diagnostic, Expectation, FlowMode, RefreshPolicy,
-    Sql, TableOptions,
+    Dataset, DatasetKind, DatasetName, Diagnostic, FlowMode, RefreshPolicy, Sql, TableOptions,
 };
 
 impl<Q: From<Sql>> FileReader<'_, Q> {
@@ -49,6 +49,15 @@ impl<Q: From<Sql>> FileReader<'_, Q> {
         Ok(())
     }
 
+    pub(super) fn create_external(&mut self, cursor: &mut Cursor) -> Result<(), Diagnostic> {
+        let name = self.table_name(cursor)?;
+        let columns = cursor.parenthesized(|cursor| cursor.text_until("columns", &[")"]));
+        let columns = columns.and_then(|columns| super::check_columns(&columns).map(|()| columns));
+        let columns = self.or_broken(&name, columns)?;
+        self.found.externals.push(ExternalTable { name, columns });
+        Ok(())
+    }
+
     fn dataset_body(
         &self,
         cursor: &mut Cursor,
@@ -60,7 +69,10 @@ impl<Q: From<Sql>> FileReader<'_, Q> {
             })?;
         }
         while !cursor.is_done() && !cursor.at("AS") && !cursor.at("FLOW") {
-            clause(cursor, dataset)?;
+            match dataset.is_stored() && cursor.eat("RENAMED FROM") {
+                true => dataset.options.renamed_from = Some(self.table_name(cursor)?),
+                false => clause(cursor, dataset)?,
+            }
         }
         if dataset.kind == DatasetKind::StreamingTable && cursor.is_done() {
             return Ok(());
@@ -86,8 +98,7 @@ fn column_or_constraint<Q>(
     dataset: &mut Dataset<Q>,
 ) -> Result<(), Diagnostic> {
     if cursor.eat("CONSTRAINT") {
-        dataset.expectations.push(expectation(cursor)?);
-        return Ok(());
+        return super::constraint::parse(cursor, dataset);
     }
     let columns = cursor.text_until("a column or CONSTRAINT", &[", CONSTRAINT", ")"])?;
     match &mut dataset.options.schema {
@@ -95,29 +106,6 @@ fn column_or_constraint<Q>(
         None => dataset.options.schema = Some(columns),
     }
     Ok(())
-}
-
-fn expectation(cursor: &mut Cursor) -> Result<Expectation, Diagnostic> {
-    let name = cursor.identifier()?;
-    cursor.expect("EXPECT")?;
-    let condition = cursor.parenthesized(|cursor| cursor.text_until("a condition", &[")"]))?;
-    check_condition(&condition)?;
-    let action = if !cursor.eat("ON VIOLATION") {
-        Action::Warn
-    } else if cursor.eat("DROP ROW") {
-        Action::Drop
-    } else if cursor.eat("FAIL UPDATE") {
-        Action::Fail
-    } else if cursor.eat("QUARANTINE") {
-        Action::Quarantine
-    } else {
-        return Err(cursor.expected("DROP ROW, FAIL UPDATE or QUARANTINE"));
-    };
-    Ok(Expectation {
-        name,
-        condition,
-        action,
-    })
 }
 
 fn clause<Q>(cursor: &mut Cursor, dataset: &mut Dataset<Q>) -> Result<(), Diagnostic> {
@@ -151,7 +139,8 @@ fn clause<Q>(cursor: &mut Cursor, dataset: &mut Dataset<Q>) -> Result<(), Diagno
                 .hint("every table is Iceberg, so USING can be left out"));
         }
     } else {
-        return Err(cursor.expected("PARTITIONED BY, CLUSTER BY, COMMENT, TBLPROPERTIES or AS"));
+        return Err(cursor
+            .expected("PARTITIONED BY, CLUSTER BY, COMMENT, TBLPROPERTIES, RENAMED FROM or AS"));
     }
     Ok(())
 }

@@ -38,6 +38,10 @@ impl<Q: From<Sql>> FileReader<'_, Q> {
                 .at(&location)
                 .hint("a flow is in no schema; its target is"));
         }
+        let renamed_from = cursor
+            .eat("RENAMED FROM")
+            .then(|| cursor.identifier())
+            .transpose()?;
         if cursor.eat("COMMENT") {
             cursor.string()?;
         }
@@ -48,14 +52,17 @@ impl<Q: From<Sql>> FileReader<'_, Q> {
         }
         once |= cursor.eat("ONCE");
         cursor.eat("TABLE");
-        let target_location = cursor.location();
-        let target = self
-            .namespace
-            .qualify(&cursor.name()?)
-            .map_err(|error| error.at(&target_location))?;
+        let target = self.table_name(cursor)?;
         let flow = self.flow_body(cursor, verb, &name, &target, &location);
         let flow = self.or_broken(&target, flow)?;
-        self.found.flows.push((target, Flow { once, ..flow }));
+        self.found.flows.push((
+            target,
+            Flow {
+                once,
+                renamed_from,
+                ..flow
+            },
+        ));
         Ok(())
     }
 

@@ -1,6 +1,7 @@
 //! Definitions in SQL files. Queries and conditions stay text here; the runtime plans them.
 
 mod auto_cdc;
+mod constraint;
 mod create_dataset;
 mod create_flow;
 mod create_sink;
@@ -21,7 +22,7 @@ use crate::{
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
 /// No query holds these, so they show that a `;` is missing.
-const STATEMENT_STARTS: [&str; 7] = [
+const STATEMENT_STARTS: [&str; 8] = [
     "CREATE OR",
     "CREATE PRIVATE",
     "CREATE MATERIALIZED",
@@ -29,6 +30,7 @@ const STATEMENT_STARTS: [&str; 7] = [
     "CREATE TEMPORARY",
     "CREATE VIEW",
     "CREATE FLOW",
+    "CREATE EXTERNAL",
 ];
 
 /// Adds the definitions of every SQL file of a project to `found`.
@@ -169,6 +171,8 @@ impl<Q: From<Sql>> FileReader<'_, Q> {
             self.create_flow(cursor)
         } else if cursor.eat("CREATE SINK") {
             self.create_sink(cursor)
+        } else if cursor.eat("CREATE EXTERNAL TABLE") {
+            self.create_external(cursor)
         } else if cursor.eat("CREATE") {
             self.create_dataset(cursor)
         } else {
@@ -191,11 +195,18 @@ impl<Q: From<Sql>> FileReader<'_, Q> {
         Ok(())
     }
 
+    fn table_name(&self, cursor: &mut Cursor) -> Result<crate::DatasetName, Diagnostic> {
+        let location = cursor.location();
+        let name = self.namespace.qualify(&cursor.name()?);
+        name.map_err(|error| error.at(&location))
+    }
+
     fn flow(&self, query: Sql, name: &str, mode: FlowMode, at: &Location) -> Flow<Q> {
         Flow {
             name: name.to_owned(),
             mode,
             once: false,
+            renamed_from: None,
             query: query.into(),
             expectations: Vec::new(),
             namespace: self.namespace.clone(),

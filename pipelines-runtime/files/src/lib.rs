@@ -32,7 +32,8 @@ mod window;
 
 pub use error::FileError;
 pub use json::from_json::from_json_udf;
-pub use listing::Listing;
-pub use scan::{FileScanExec, FileTable, MISFITS_METRIC, ScanPlan, metadata_field};
+pub use listing::{Listing, resolve as resolve_path};
+pub use options::OnChange;
+pub use scan::{FileScanExec, FileTable, MISFITS_METRIC, ScanPlan, file_url, metadata_field};
 pub use source::{FileSource, content_hash};
 pub use store::SourceFile;

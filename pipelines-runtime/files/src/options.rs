@@ -42,7 +42,17 @@ pub struct Options {
     pub whole_text: bool,
     pub name_filter: Option<GlobMatcher>,
     pub top_folder_only: bool,
-    pub allow_overwrites: bool,
+    pub on_change: OnChange,
+    pub renamed_from: Option<String>,
+}
+
+/// What a stream does about a file that has changed since it was read.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum OnChange {
+    #[default]
+    Fail,
+    Append,
+    Replace,
 }
 
 #[derive(Default)]
@@ -93,7 +103,9 @@ const OPTIONS: &[(&[&str], Setter)] = &[
     (&["wholeText"], |o, v| set(&mut o.whole_text, flag(v)?)),
     (&["pathGlobFilter", "fileNamePattern"], |o, v| set(&mut o.name_filter, Some(glob(v)?))),
     (&["recursiveFileLookup"], |o, v| set(&mut o.top_folder_only, !flag(v)?)),
-    (&["allowOverwrites"], |o, v| set(&mut o.allow_overwrites, flag(v)?)),
+    (&["allowOverwrites"], |o, v| o.on_change(if flag(v)? { OnChange::Append } else { o.on_change })),
+    (&["onFileChange"], |o, v| one_of(v, &["fail", "replace"]).and_then(|()| o.on_change(if fold(v) == "fail" { o.on_change } else { OnChange::Replace }))),
+    (&["renamedFrom", "renamed_from"], |o, v| set(&mut o.renamed_from, Some(not_empty(v)?))),
     // These ask for what is done anyway, or tune what does not change the result.
     (&["multiLine"], |_, v| flag(v).map(drop)),
     (&["mergeSchema"], |_, v| flag(v).map(drop)),
@@ -160,6 +172,13 @@ impl Options {
     pub fn is_corrupt_column(&self, name: &str) -> bool {
         let corrupt = self.corrupt_column.as_deref().unwrap_or("_corrupt_record");
         self.mode() == Mode::Permissive && fold(corrupt) == fold(name)
+    }
+
+    fn on_change(&mut self, choice: OnChange) -> Result<(), String> {
+        match std::mem::replace(&mut self.on_change, choice) {
+            earlier if earlier == OnChange::Fail || earlier == choice => Ok(()),
+            _ => Err("allowOverwrites and onFileChange cannot both be given".to_owned()),
+        }
     }
 
     fn spell(&mut self) -> &mut Spellings {

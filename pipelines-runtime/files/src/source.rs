@@ -86,8 +86,13 @@ impl FileSource {
         self.definition.path.is_absolute()
     }
 
-    pub fn allows_overwrites(&self) -> bool {
-        self.options.allow_overwrites
+    pub fn on_change(&self) -> crate::OnChange {
+        self.options.on_change
+    }
+
+    /// The path that it had before, as it was written.
+    pub fn renamed_from(&self) -> Option<&str> {
+        self.options.renamed_from.as_deref()
     }
 
     /// The files that are ready to be read. It is an error if the path does not exist.

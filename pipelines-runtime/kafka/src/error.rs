@@ -1,7 +1,5 @@
 //! What can go wrong, and how it is told to the user.
 
-use std::ops::Range;
-
 use datafusion::error::DataFusionError;
 
 pub type Result<T, E = KafkaError> = std::result::Result<T, E>;
@@ -30,14 +28,12 @@ pub enum KafkaError {
     #[error("cannot read the topic `{topic}`: {cause}")]
     Interrupted { topic: String, cause: String },
     #[error(
-        "offsets {} to {} of `{topic}` partition {partition} expired before they were read\nhint: {START_OVER}",
-        lost.start, lost.end - 1
+        "offsets {} to {} of `{}` partition {} expired before they were read{}\nhint: go on without them by `pipelines run --skip-offsets {}`",
+        .0[0].lost.start, .0[0].lost.end - 1, .0[0].topic, .0[0].partition,
+        if .0.len() > 1 { ", and so did offsets of other partitions" } else { "" },
+        itertools::join(.0, ","),
     )]
-    Expired {
-        topic: String,
-        partition: i32,
-        lost: Range<i64>,
-    },
+    Expired(Vec<crate::Gap>),
     #[error(
         "`{topic}` partition {partition} has been read up to offset {read}, but now ends at {end}: the topic was created again or lost records\nhint: {START_OVER}"
     )]

@@ -40,6 +40,17 @@ impl Topic {
         self.may_be(other) && self.filled().any(is_shared)
     }
 
+    /// Whether `later` begins after offsets that this has not reached.
+    pub fn leaves_gap_before(&self, later: &Self) -> bool {
+        let is_behind = |(partition, own): (&i32, &Range<i64>)| {
+            later
+                .partitions
+                .get(partition)
+                .is_some_and(|later| later.start > own.end)
+        };
+        self.may_be(later) && self.partitions.iter().any(is_behind)
+    }
+
     /// The first partition that has offsets which `other` lacks, and those offsets.
     pub fn first_missing_from(&self, other: Option<&Self>) -> Option<(i32, Range<i64>)> {
         let other = other.filter(|other| self.may_be(other));
@@ -73,13 +84,16 @@ impl Batch {
         read: Option<&Topics>,
         cap: Option<u64>,
     ) -> Result<Self> {
-        let mut unread = held.clone();
+        let (mut unread, mut gaps) = (held.clone(), Vec::new());
         for (name, topic) in &mut unread {
             match read.map(|read| read.get(name)) {
                 None => skip_to_start(name, topic, &source.start)?,
-                Some(Some(earlier)) => skip_read(name, topic, earlier)?,
+                Some(Some(earlier)) => gaps.extend(skip_read(name, topic, earlier)?),
                 Some(None) => {}
             }
+        }
+        if !gaps.is_empty() {
+            return Err(KafkaError::Expired(gaps));
         }
         let has_more = cap.is_some_and(|cap| share_out(cap, &mut unread));
         let mut all = unread.clone();
@@ -142,8 +156,8 @@ fn skip_to_start(name: &str, topic: &mut Topic, start: &Start) -> Result<()> {
     Ok(())
 }
 
-fn skip_read(name: &str, held: &mut Topic, earlier: &Topic) -> Result<()> {
-    let topic = || name.to_owned();
+fn skip_read(name: &str, held: &mut Topic, earlier: &Topic) -> Result<Vec<crate::Gap>> {
+    let (topic, mut gaps) = (|| name.to_owned(), Vec::new());
     if !held.may_be(earlier) {
         let describe = |(partition, read): (&i32, &Range<i64>)| {
             format!("partition {partition} up to offset {}", read.end)
@@ -171,7 +185,7 @@ fn skip_read(name: &str, held: &mut Topic, earlier: &Topic) -> Result<()> {
             .get(&partition)
             .map_or(0, |read| read.end);
         if next < held.start {
-            return Err(KafkaError::Expired {
+            gaps.push(crate::Gap {
                 topic: topic(),
                 partition,
                 lost: next..held.start,
@@ -179,7 +193,7 @@ fn skip_read(name: &str, held: &mut Topic, earlier: &Topic) -> Result<()> {
         }
         held.start = next;
     }
-    Ok(())
+    Ok(gaps)
 }
 
 /// Cuts the ranges to `cap` offsets in all, each by its size. False if they were within it.

@@ -127,8 +127,12 @@ impl Table {
             .is_some_and(|after| !after.iter().any(|snapshot| changes_rows(snapshot)))
     }
 
-    /// With `skip_changes`, commits that updated or deleted rows are passed over whole.
-    pub async fn appended_since(&self, earlier: i64, skip_changes: bool) -> Result<Appended> {
+    /// A commit that updated or deleted rows is passed over whole if its summary `may_be_skipped`.
+    pub async fn appended_since(
+        &self,
+        earlier: i64,
+        may_be_skipped: impl Fn(&HashMap<String, String>) -> bool,
+    ) -> Result<Appended> {
         let Some(snapshots) = self.snapshots_after(earlier) else {
             return Ok(Appended::Expired);
         };
@@ -139,7 +143,7 @@ impl Table {
         {
             match snapshot.summary().operation {
                 Operation::Append => files.extend(self.files_added_by(snapshot).await?),
-                _ if skip_changes => {}
+                _ if may_be_skipped(&snapshot.summary().additional_properties) => {}
                 _ => return Ok(Appended::Changed),
             }
         }
@@ -148,7 +152,7 @@ impl Table {
 
     /// `None` if the way from `earlier` cannot be followed, or its columns have since been replaced.
     pub async fn changes_since(&self, earlier: i64) -> Result<Option<RowChanges>> {
-        if let Appended::Files(added) = self.appended_since(earlier, false).await? {
+        if let Appended::Files(added) = self.appended_since(earlier, |_| false).await? {
             return Ok(Some(RowChanges {
                 added,
                 removed: Vec::new(),

@@ -14,6 +14,7 @@ mod history;
 mod local_store;
 mod manifest;
 mod position_deletes;
+mod rename;
 mod rest;
 mod scan;
 pub mod schema;

@@ -170,7 +170,17 @@ impl ObjectStore for DurableLocalStore {
     }
 
     async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
-        self.reader.copy_opts(from, to, options).await
+        self.reader.copy_opts(from, to, options).await?;
+        let (target, root) = (self.reader.path_to_filesystem(to)?, self.root.clone());
+        // It is a hard link, in folders that may be new.
+        blocking(target, move |target| {
+            let mut folders = target
+                .ancestors()
+                .skip(1)
+                .take_while(|folder| folder.starts_with(&root));
+            folders.try_for_each(|folder| File::open(folder)?.sync_all())
+        })
+        .await
     }
 }
 

@@ -31,6 +31,12 @@ impl Project {
             committed_at: snapshot.committed_at,
             operation: match snapshot.operation {
                 _ if snapshot.summary.contains_key(RESTORED_KEY) => "restore",
+                _ if snapshot
+                    .summary
+                    .contains_key(crate::transaction::PASSED_BY_STREAMS_KEY) =>
+                {
+                    "delete"
+                }
                 "replace" => "compact",
                 other => other,
             }

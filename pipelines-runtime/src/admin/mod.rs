@@ -1,12 +1,16 @@
 //! Work on stored tables outside a run.
 
+mod delete;
 mod drop;
 mod history;
 mod maintain;
+mod purge;
 mod query;
+mod readers;
 mod restore;
 mod verify;
 
+pub use delete::{Deleted, Deletion, Downstream};
 pub use history::HistoryEntry;
 use pipelines_core::{DatasetName, Diagnostic, split_name};
 pub use restore::Restored;

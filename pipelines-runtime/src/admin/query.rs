@@ -43,10 +43,9 @@ impl Project {
             .plan_sql(&sql, None)
             .await
             .map_err(|fault| match fault.kind {
-                FaultKind::Upstream => Fault {
-                    kind: FaultKind::Invalid,
-                    diagnostics: [resolver.view_errors(), fault.diagnostics].concat(),
-                },
+                FaultKind::Upstream => {
+                    Fault::all_invalid([resolver.view_errors(), fault.diagnostics].concat())
+                }
                 _ => fault,
             })?;
         if Input::any_stream_in(&plan) {

@@ -55,12 +55,8 @@ impl Project {
                 before_last_change.ok_or_else(nothing_earlier)?.id
             }
         };
-        let readers = self.streaming_readers(&stored).await?;
-        let is_protected = |reader: &&Stored| {
-            let id = self.pipeline.id_of(&reader.name);
-            id.is_some_and(|id| !self.pipeline[id].options.allows_reset())
-        };
-        if let Some(reader) = readers.iter().find(is_protected) {
+        let readers = self.streaming_readers(&stored.name).await?;
+        if let Some(reader) = readers.iter().find(|reader| self.is_protected(reader)) {
             let message = format!(
                 "`{}` streams from `{}` and would have to be built again, which it forbids",
                 reader.name, stored.name
@@ -82,27 +78,6 @@ impl Project {
             version,
             streaming_readers,
         })
-    }
-
-    /// The tables that stream from `source` or its quarantine, however indirectly.
-    async fn streaming_readers(&self, source: &Stored) -> Result<Vec<Stored>> {
-        let (mut others, mut found) = (self.tables.all().await?, Vec::<Stored>::new());
-        loop {
-            let sources: Vec<_> = found
-                .iter()
-                .chain([source])
-                .flat_map(|table| [table.name.key(), table.name.quarantine().key()])
-                .collect();
-            let is_reader = |table: &mut Stored| {
-                let mut streams = table.progress.flows.values().flat_map(|flow| &flow.streams);
-                streams.any(|(key, read)| !read.is_idle && sources.contains(key))
-            };
-            let before = found.len();
-            found.extend(others.extract_if(.., is_reader));
-            if found.len() == before {
-                return Ok(found);
-            }
-        }
     }
 
     async fn restore_to(&self, stored: Stored, version: i64) -> Result<()> {
@@ -137,7 +112,8 @@ impl Project {
         let now = &mut transaction.progress;
         (now.flows, now.kind, now.cdc, now.epoch) =
             (then.flows, then.kind, then.cdc, now.epoch + 1);
-        now.lossy_epoch = then.lossy_epoch;
+        (now.lossy_epoch, now.deleted_rows, now.checks) =
+            (then.lossy_epoch, then.deleted_rows, then.checks);
         transaction.commit(self).await.map(drop)
     }
 }

@@ -12,9 +12,29 @@ use pipelines_lakehouse::{Keys, Table};
 
 use crate::error::Result;
 use crate::execute::Executor;
+use crate::plans::scan_of;
 use crate::plans::{filter, project};
 use crate::quality::{Rule, for_judging};
 use crate::refresh::FlowRun;
+use pipelines_lakehouse::{LiveFile, ScanOptions, TableChange};
+
+/// The rows that a table has with `change` so far, each with its address, and the files that those are in.
+pub(crate) async fn addressed(
+    name: &str,
+    change: &TableChange,
+) -> Result<(LogicalPlan, Vec<LiveFile>)> {
+    let (files, options) = (
+        change.files().await?,
+        ScanOptions {
+            with_addresses: true,
+            keys: None,
+        },
+    );
+    Ok((
+        scan_of(name, change.table().scan(files.clone(), options))?,
+        files,
+    ))
+}
 
 /// The different values that `keys` have in `rows`.
 pub(crate) async fn distinct_values(

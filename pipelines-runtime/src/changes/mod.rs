@@ -8,5 +8,5 @@ mod replace;
 
 pub(crate) use cdc::CdcPlan;
 pub(crate) use difference::{addresses_held, addresses_in, difference, partners, retract};
-pub(crate) use lookup::{distinct_values, key_filter};
+pub(crate) use lookup::{addressed, distinct_values, key_filter};
 pub(crate) use merge::MergePlan;

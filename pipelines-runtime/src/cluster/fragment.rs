@@ -119,26 +119,35 @@ impl ExecutionPlan for FragmentExec {
 
 const FAULT_MARK: &str = "pipelines-fault:";
 
-type SentFault = (FaultKind, String, Option<(String, usize, usize)>);
+type SentFault = (
+    FaultKind,
+    String,
+    Option<(String, usize, usize)>,
+    Option<String>,
+);
 
 /// Ballista passes an error on as text, inside its own.
 fn as_text(fault: Fault) -> DataFusionError {
-    let (kind, diagnostic) = (fault.kind, fault.first());
+    let (kind, file, diagnostic) = (fault.kind, fault.file.clone(), fault.first());
     let place = diagnostic
         .location
         .as_ref()
         .map(|at| (at.file.to_string(), at.line, at.column));
-    let sent: SentFault = (kind, diagnostic.to_text(), place);
+    let sent: SentFault = (kind, diagnostic.to_text(), place, file);
     let packed = BASE64_STANDARD.encode(pack(&sent).unwrap_or_default());
     DataFusionError::Execution(format!("{FAULT_MARK}{packed};"))
 }
 
 pub(super) fn fault_in(text: &str) -> Option<Fault> {
     let (packed, _) = text.split_once(FAULT_MARK)?.1.split_once(';')?;
-    let (kind, text, place): SentFault = unpack(&BASE64_STANDARD.decode(packed).ok()?).ok()?;
+    let (kind, text, place, file): SentFault =
+        unpack(&BASE64_STANDARD.decode(packed).ok()?).ok()?;
     let mut diagnostic = Diagnostic::from_text(&text);
     diagnostic.location = place.map(|(file, line, column)| Location::new(file, line, column));
-    Some(Fault::new(kind, diagnostic))
+    Some(Fault {
+        file,
+        ..Fault::new(kind, diagnostic)
+    })
 }
 
 /// Ballista's nodes, and fragments. The first byte tells which.

@@ -2,6 +2,7 @@
 //!
 //! Nothing here is generic or `async fn`, so that none of it is compiled again in the user's crate.
 
+mod external;
 mod file_reader;
 mod kafka_reader;
 mod relations;

@@ -11,9 +11,12 @@ use pipelines_kafka::KafkaSource;
 use pipelines_spark_sql::{AsOf, Query, Relation, Target};
 
 use super::Context;
+use super::external;
 use crate::error::{Fault, FaultKind, Result, place_of};
 use crate::plans::scan_of;
+use crate::plans::{columns_of, project};
 use crate::sources::{FileInput, Input, Memory, Settling, Source, TableInput, snapshot_at};
+use pipelines_files::OnChange;
 
 const FORMATS: [&str; 4] = ["csv", "json", "parquet", "text"];
 pub(super) const SKIP_CHANGE_COMMITS: &str = "skipChangeCommits";
@@ -45,13 +48,12 @@ impl Context {
             .into_iter()
             .partition(|fault| fault.kind == FaultKind::Invalid);
         if !wrong.is_empty() {
-            return Err(Fault {
-                kind: FaultKind::Invalid,
-                diagnostics: wrong
+            return Err(Fault::all_invalid(
+                wrong
                     .into_iter()
                     .flat_map(|fault| fault.diagnostics)
                     .collect(),
-            });
+            ));
         }
         if let Some(fault) = others
             .into_iter()
@@ -169,7 +171,17 @@ impl Context {
                 None => self.read_view(view, streaming).await,
             };
         }
+        let declared = resolver
+            .project
+            .pipeline
+            .external(&name)
+            .map(external::columns)
+            .transpose()?;
         let (columns, as_of) = match as_of {
+            None if let Some(declared) = &declared => (
+                external::stored_columns(resolver, &name, declared).await?,
+                None,
+            ),
             // The past does not wait for this run, so it makes no edge.
             Some(point) => {
                 let stored = resolver.stored_table(&name).await?;
@@ -196,16 +208,21 @@ impl Context {
                 None,
             ),
         };
-        Input {
-            source: Source::Table(TableInput {
-                name,
-                skip_change_commits,
-                as_of,
-            }),
+        let source = Source::Table(TableInput {
+            name,
+            skip_change_commits,
+            as_of,
+        });
+        let scan = Input {
+            source,
             streaming,
             columns,
         }
-        .into_plan()
+        .into_plan()?;
+        match declared.filter(|_| as_of.is_none()) {
+            Some(declared) => external::as_declared(scan, &declared),
+            None => Ok(scan),
+        }
     }
 
     async fn read_view(&self, id: DatasetId, streaming: bool) -> Result<LogicalPlan> {
@@ -277,7 +294,9 @@ impl Context {
                 }
             }
         };
-        if with_metadata {
+        let is_traced = streaming && files.source.on_change() == OnChange::Replace;
+        let own_columns = columns.fields().len() + usize::from(with_metadata);
+        if with_metadata || is_traced {
             let fields = columns
                 .fields()
                 .iter()
@@ -285,12 +304,20 @@ impl Context {
                 .chain([pipelines_files::metadata_field().into()]);
             columns = Arc::new(Schema::new(Vec::from_iter(fields)));
         }
-        Input {
-            source: Source::Files(files.into()),
+        let source = Source::Files(files.into());
+        let scan = Input {
+            source,
             streaming,
             columns,
         }
-        .into_plan()
+        .into_plan()?;
+        match own_columns < scan.schema().fields().len() {
+            true => project(
+                scan.clone(),
+                columns_of(&scan).into_iter().take(own_columns),
+            ),
+            false => Ok(scan),
+        }
     }
 }
 

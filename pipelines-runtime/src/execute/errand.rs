@@ -59,7 +59,15 @@ impl Errand for HashFiles {
         let record = move |file: SourceFile| {
             let hash = format!("{:032x}", content_hash(&self.root, &file)?);
             let (size, stamp) = (file.size, file.stamp);
-            Ok((file.path, FileRecord { size, hash, stamp }))
+            Ok((
+                file.path,
+                FileRecord {
+                    size,
+                    hash,
+                    stamp,
+                    origin: None,
+                },
+            ))
         };
         blocking(move || self.files.into_iter().map(record).collect()).await
     }

@@ -9,15 +9,16 @@ mod writes;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::array::{AsArray, BinaryArray, RecordBatch};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::functions_aggregate::count::count_all;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 pub(crate) use errand::{AnyErrand, CutFiles, Errand, HashFiles, InferColumns, SendRows};
 use futures::{Stream, TryStreamExt};
 pub(crate) use held::{Held, Sides};
 use pipelines_core::{Conf, Diagnostic};
-use pipelines_lakehouse::{Table, WriteTarget};
+use pipelines_lakehouse::{LiveFile, ROW_ADDRESS, Table, TableChange, WriteTarget};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 pub(crate) use workers::{Cluster, Ran, Workers};
@@ -207,6 +208,33 @@ impl Executor {
             judge,
             misfits: ran.misfits,
         })
+    }
+
+    /// Takes `rows` out of a table, by their addresses in the files that were `scanned`. Returns how many.
+    pub async fn delete(
+        &self,
+        rows: LogicalPlan,
+        change: &mut TableChange,
+        scanned: &[LiveFile],
+    ) -> Result<u64> {
+        let deletes = Destination {
+            deletes_at: Some(ROW_ADDRESS.into()),
+            ..self.destination(change.table(), Takes::Nothing)?
+        };
+        let addresses = crate::plans::project(rows, [ident(ROW_ADDRESS)])?;
+        self.write_one(&addresses, deletes)
+            .await?
+            .apply_to(change, scanned)
+            .await
+    }
+
+    pub async fn count(&self, rows: LogicalPlan) -> Result<u64> {
+        let count = LogicalPlanBuilder::new(rows).aggregate(Vec::<Expr>::new(), [count_all()])?;
+        let counts = self.collect(&count.build()?).await?;
+        Ok(counts
+            .iter()
+            .map(|count| count.column(0).as_primitive::<Int64Type>().value(0) as u64)
+            .sum())
     }
 
     /// For rows that have no expectations, and go to one table in no particular order.

@@ -34,6 +34,9 @@ pub(crate) struct FileRecord {
     pub hash: String,
     /// While a file has this stamp, it need not be hashed again.
     pub stamp: u64,
+    /// What the table's origins know its rows by, if they were noted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<String>,
 }
 
 async fn read(segments: &[Segment], table: &Table) -> Result<Records> {

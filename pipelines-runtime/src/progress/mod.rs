@@ -30,6 +30,12 @@ pub(crate) struct Progress {
     /// The settings that the CDC state was built under.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cdc: Option<String>,
+    /// How many rows `delete` has taken out, which a full refresh could bring back.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub deleted_rows: u64,
+    /// The checks that the table is known to pass.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub checks: BTreeSet<String>,
     /// The version that each companion is at, once this snapshot is the table's.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub companions: BTreeMap<String, StagedVersion>,
@@ -58,6 +64,9 @@ pub(crate) struct FlowProgress {
     /// The files that were taken in, by their source's root.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub ledgers: BTreeMap<String, Ledger>,
+    /// The files that are passed over while they have this content, by their path from their root.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub skipped: Records,
     /// How far each table has been streamed.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub streams: BTreeMap<String, Position>,
@@ -116,6 +125,10 @@ impl Position {
     }
 }
 
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
 #[derive(Deserialize)]
 struct Header {
     format: u32,
@@ -125,11 +138,16 @@ impl Progress {
     /// The newest snapshot that a pipeline made, and its progress file. Other engines' snapshots
     /// have none.
     pub fn newest_file(table: &Table) -> Option<(i64, &str)> {
-        table.summary_history(SUMMARY_KEY).next()
+        Self::history(table).next()
+    }
+
+    /// Each snapshot that has progress, the newest first, with its file.
+    pub fn history(table: &Table) -> impl Iterator<Item = (i64, &str)> {
+        table.summary_history(SUMMARY_KEY)
     }
 
     pub fn files_in_history(table: &Table) -> impl Iterator<Item = &str> {
-        table.summary_history(SUMMARY_KEY).map(|(_, file)| file)
+        Self::history(table).map(|(_, file)| file)
     }
 
     pub async fn read(table: &Table, name: &DatasetName) -> Result<Self> {
@@ -160,6 +178,24 @@ impl Progress {
 
     pub fn flow(&self, name: &str) -> Option<&FlowProgress> {
         self.flows.get(&name.to_lowercase())
+    }
+
+    /// What a full refresh starts from: nothing has been read, but skipped files stay so.
+    pub fn restarted(&self) -> Self {
+        let restart = |(name, flow): (&String, &FlowProgress)| {
+            let skipped = flow.skipped.clone();
+            (
+                name.clone(),
+                FlowProgress {
+                    skipped,
+                    ..FlowProgress::default()
+                },
+            )
+        };
+        Self {
+            flows: self.flows.iter().map(restart).collect(),
+            ..Self::default()
+        }
     }
 
     /// Makes this part of `change`, and returns the name of its file.

@@ -19,13 +19,16 @@ use crate::error::{Fault, Result};
 
 /// Longer values are cut when a row is shown.
 const SHOWN_CHARS: usize = 120;
+/// How many rows an error shows.
+pub(crate) const SAMPLES: usize = 3;
+pub(crate) const REJECTION_REASON: &str = "_rejection_reason";
 pub(crate) const QUARANTINED_AT: &str = "_quarantined_at";
 
 /// The columns that a quarantined row has beside its own.
 pub(crate) fn quarantine_columns() -> [Field; 2] {
     let timestamp = DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()));
     [
-        Field::new("_rejection_reason", DataType::Utf8View, true),
+        Field::new(REJECTION_REASON, DataType::Utf8View, true),
         Field::new(QUARANTINED_AT, timestamp, true),
     ]
 }
@@ -38,6 +41,8 @@ pub(crate) struct Judge {
     pub checked: u64,
     /// For each rule.
     pub failed: Vec<u64>,
+    /// For each rule that has a ceiling, some rows that failed it.
+    pub samples: Vec<Option<Vec<String>>>,
 }
 
 pub(crate) struct Judged {
@@ -56,6 +61,10 @@ impl Judge {
             now_micros: now.timestamp_micros(),
             checked: 0,
             failed: vec![0; rules.len()],
+            samples: rules
+                .iter()
+                .map(|rule| rule.ceiling.map(|_| Vec::new()))
+                .collect(),
         }
     }
 
@@ -70,6 +79,13 @@ impl Judge {
         self.checked += batch.num_rows() as u64;
         for (failed, passes) in self.failed.iter_mut().zip(&verdicts) {
             *failed += (passes.len() - passes.count_set_bits()) as u64;
+        }
+        for (samples, passes) in self.samples.iter_mut().zip(&verdicts) {
+            if let Some(samples) = samples.as_mut().filter(|samples| samples.len() < SAMPLES) {
+                for row in (!*passes).set_indices().take(SAMPLES - samples.len()) {
+                    samples.push(describe_row(&rows, row)?);
+                }
+            }
         }
         // The rows that fail a rule with such an action, if any do.
         let failing = |is_meant: fn(Action) -> bool| {
@@ -170,6 +186,14 @@ impl Judge {
 
     pub fn absorb(&mut self, other: &Self) {
         self.checked += other.checked;
+        for (samples, more) in self
+            .samples
+            .iter_mut()
+            .flatten()
+            .zip(other.samples.iter().flatten())
+        {
+            samples.extend(more.iter().take(SAMPLES - samples.len()).cloned());
+        }
         self.failed
             .iter_mut()
             .zip(&other.failed)
@@ -177,13 +201,14 @@ impl Judge {
     }
 }
 
-fn describe_row(rows: &RecordBatch, row: usize) -> Result<String> {
+pub(crate) fn describe_row(rows: &RecordBatch, row: usize) -> Result<String> {
     describe_values(
         rows.schema_ref()
             .fields()
             .iter()
             .map(|field| field.name().as_str())
-            .zip(rows.columns()),
+            .zip(rows.columns())
+            .filter(|(name, _)| !name.starts_with(crate::repair::ORIGIN)),
         row,
     )
 }

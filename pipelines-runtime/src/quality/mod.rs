@@ -1,19 +1,24 @@
 //! Expectations. Each adds a hidden column with its verdict, by which the writer counts and routes
 //! the rows.
 
+mod checks;
 mod judge;
 
 use arrow::datatypes::DataType;
+pub(crate) use checks::{TableCheck, check_ceilings};
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
-pub(crate) use judge::{Judge, Judged, QUARANTINED_AT, describe_values, quarantine_columns};
-use pipelines_core::{Action, DatasetId, Diagnostic, Expectation, Sql};
+pub(crate) use judge::{
+    Judge, Judged, QUARANTINED_AT, REJECTION_REASON, SAMPLES, describe_row, describe_values,
+    quarantine_columns,
+};
+use pipelines_core::{Action, DatasetId, Diagnostic, Expectation, Percent, Sql};
 use pipelines_spark_sql::{plan_expression, type_name};
 
-use crate::error::{Fault, FaultKind, Result};
+use crate::error::{Fault, Result};
 use crate::plans::{columns_of, project};
 
 #[derive(Clone, Debug)]
@@ -22,6 +27,7 @@ pub(crate) struct Rule {
     pub action: Action,
     /// Never NULL.
     pub passes: Expr,
+    pub ceiling: Option<Percent>,
     /// Set for a rule that the flow's mode implies. It is not counted, and this is its error.
     pub complaint: Option<String>,
 }
@@ -38,6 +44,7 @@ impl Rule {
             name,
             condition,
             action,
+            ceiling,
         } in expectations
         {
             match plan_condition(condition, rows, session) {
@@ -45,6 +52,7 @@ impl Rule {
                     name: name.clone(),
                     action: *action,
                     passes: holds.is_true(),
+                    ceiling: *ceiling,
                     complaint: None,
                 }),
                 Err(fault) => {
@@ -55,10 +63,7 @@ impl Rule {
         if diagnostics.is_empty() {
             Ok(rules)
         } else {
-            Err(Fault {
-                kind: FaultKind::Invalid,
-                diagnostics,
-            })
+            Err(Fault::all_invalid(diagnostics))
         }
     }
 
@@ -124,10 +129,9 @@ pub(crate) fn with_verdicts(rows: LogicalPlan, rules: &[Rule]) -> Result<Logical
 
 /// As [`with_verdicts`], for rows that are only judged: they are left out unless a rule shows them.
 pub(crate) fn for_judging(rows: LogicalPlan, rules: &[Rule]) -> Result<LogicalPlan> {
-    match rules
-        .iter()
-        .any(|rule| matches!(rule.action, Action::Fail | Action::Quarantine))
-    {
+    match rules.iter().any(|rule| {
+        rule.ceiling.is_some() || matches!(rule.action, Action::Fail | Action::Quarantine)
+    }) {
         true => with_verdicts(rows, rules),
         false => project(rows, verdicts(rules)),
     }

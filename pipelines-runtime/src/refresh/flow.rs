@@ -12,11 +12,14 @@ use crate::error::Result;
 use crate::execute::Executor;
 use crate::progress::{FlowProgress, Reruns};
 use crate::project::Flow;
+use crate::quality::Rule;
 use crate::quality::for_judging;
+use crate::repair::{traced, traces_files};
 use crate::resolve::{Effect, ResolvedFlow};
 use crate::run::RefreshKind;
 use crate::sources::{Binding, Input, Memory, Purpose, Source};
 use crate::transaction::Transaction;
+use pipelines_lakehouse::Table;
 
 pub(super) struct FlowOutcome {
     pub kind: RefreshKind,
@@ -84,7 +87,15 @@ pub(super) async fn run(
         }
     };
     run.executor.let_go().await;
-    if kind != RefreshKind::Unchanged || run.binding.is_worth_recording() {
+    let skipped = &run.binding.progress.skipped;
+    let has_skipped = run
+        .earlier
+        .map_or(!skipped.is_empty(), |earlier| earlier.skipped != *skipped);
+    if kind != RefreshKind::Unchanged || has_skipped || run.binding.is_worth_recording() {
+        if kind == RefreshKind::Unchanged {
+            run.check_not_read_before().await?;
+        }
+        run.tally.repairs.append(&mut run.binding.repairs);
         run.record_progress().await?;
     }
     Ok(FlowOutcome {
@@ -97,14 +108,14 @@ pub(super) async fn run(
 }
 
 impl<'a> FlowRun<'a> {
-    pub(super) fn new(
+    pub fn new(
         attempt: &'a Attempt<'a>,
         flow: &'a Flow,
         planned: &'a ResolvedFlow,
         transaction: Transaction,
     ) -> Result<Self> {
         let earlier = attempt.earlier(flow);
-        let memory = earlier.map(|flow| Memory {
+        let memory = attempt.resolved.start.flow(&flow.name).map(|flow| Memory {
             table: &attempt.resolved.stored.table,
             flow,
         });
@@ -215,7 +226,7 @@ impl<'a> FlowRun<'a> {
     }
 
     async fn apply(&mut self) -> Result<()> {
-        let rows = self.binding.bind(&self.planned.plan).await?;
+        self.binding.bind(&self.planned.plan).await?;
         if self.binding.purpose != Purpose::Stream {
             let fingerprint = self.fingerprint().await?;
             self.binding.progress.fingerprint = Some(fingerprint.hash.clone());
@@ -234,14 +245,39 @@ impl<'a> FlowRun<'a> {
             }
         }
         self.check_not_read_before().await?;
+        self.take_out_replaced_files().await?;
         let hashing = self.binding.new_records().map(Ok);
         // The scan's account of a file that cannot be read is the better one.
-        try_join(self.take_in(rows), hashing).await?.1.map(drop)
+        try_join(self.take_in(), hashing).await?.1.map(drop)
     }
 
-    async fn take_in(&mut self, rows: LogicalPlan) -> Result<()> {
+    /// `plan`, ready to run. If its rows are for the table `stored` and must be traced, they say where from.
+    async fn bind_for(
+        &mut self,
+        plan: &LogicalPlan,
+        stored: Option<&Table>,
+    ) -> Result<LogicalPlan> {
+        match stored.filter(|_| self.binding.stand_in.is_none() && traces_files(plan)) {
+            Some(stored) => {
+                self.binding
+                    .bind(&traced(plan, stored.columns().fields())?)
+                    .await
+            }
+            None => self.binding.bind(plan).await,
+        }
+    }
+
+    pub async fn take_in(&mut self) -> Result<()> {
+        let resolved = self.attempt.resolved;
+        let rows = self
+            .bind_for(&self.planned.plan, Some(&resolved.table))
+            .await?;
         for check in &self.planned.view_checks {
-            let rows = for_judging(self.binding.bind(&check.plan).await?, &check.rules)?;
+            let quarantine = resolved
+                .quarantine
+                .as_ref()
+                .filter(|_| Rule::any_quarantines(&check.rules));
+            let rows = for_judging(self.bind_for(&check.plan, quarantine).await?, &check.rules)?;
             let earlier_files = self.quarantined.len();
             self.judge(&rows, &check.rules, Some(check.view), false)
                 .await?;
@@ -263,7 +299,7 @@ impl<'a> FlowRun<'a> {
         if self.binding.purpose == Purpose::Complete {
             self.forget_repeated_rejections(0).await?;
         }
-        Ok(())
+        self.count_unmatched().await
     }
 
     async fn record_progress(&mut self) -> Result<()> {

@@ -8,7 +8,7 @@ use super::{Attempt, FlowRun, check_history};
 use crate::error::{FaultKind, Result};
 use crate::execute::Writes;
 use crate::resolve::{ResolvedDataset, Validated};
-use crate::run::RefreshKind;
+use crate::run::{RefreshKind, RunOptions};
 use crate::sources::{Input, Purpose, Source};
 use crate::transaction::Transaction;
 
@@ -23,7 +23,7 @@ pub struct Forecast {
 }
 
 impl Validated {
-    pub async fn plan(&self, allow_data_loss: bool) -> Vec<Forecast> {
+    pub async fn plan(&self, options: &RunOptions) -> Vec<Forecast> {
         let (mut forecasts, mut changing) = (Vec::new(), Vec::<DatasetName>::new());
         for id in self
             .graph
@@ -37,7 +37,7 @@ impl Validated {
                 continue;
             };
             let foreseen = match resolved {
-                Ok(resolved) => self.foresee(resolved, &changing, allow_data_loss).await,
+                Ok(resolved) => self.foresee(resolved, &changing, options).await,
                 Err(fault) => Err(fault.clone()),
             };
             let (refresh, reason, forecast) = match foreseen {
@@ -68,11 +68,11 @@ impl Validated {
         &self,
         resolved: &ResolvedDataset,
         changing: &[DatasetName],
-        allow_data_loss: bool,
+        options: &RunOptions,
     ) -> Result<(RefreshKind, String, bool)> {
         let (project, dataset) = (&*self.project, &self.project.pipeline[resolved.id]);
         if resolved.refresh == Refresh::Full {
-            check_history(project, resolved, allow_data_loss).await?;
+            check_history(project, resolved, options).await?;
             return Ok((RefreshKind::Full, "full refresh".to_owned(), false));
         }
         let attempt = Attempt {
@@ -81,7 +81,7 @@ impl Validated {
             resolved,
             readers: super::Readers::None,
             writes: Writes::default(),
-            only: &[],
+            task: super::Task::AllFlows,
         };
         let mut outcomes = Vec::new();
         for (flow, planned) in dataset.flows.iter().zip(&resolved.flows) {

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use pipelines_core::{DatasetKind, DatasetName, Diagnostic, same_name};
+use pipelines_files::SourceFile;
 use pipelines_kafka::Topics;
 use pipelines_lakehouse::Appended;
 
@@ -12,7 +13,9 @@ use crate::Project;
 use crate::error::{Fault, Result};
 use crate::progress::{FileRecord, Position, Progress};
 use crate::resolve::ResolvedDataset;
+use crate::run::RunOptions;
 use crate::sources::{Binding, FileInput, Input, Memory, Purpose, Source, hash_files};
+use crate::transaction::PASSED_BY_STREAMS_KEY;
 
 const NAMED_LOSSES: usize = 5;
 
@@ -20,13 +23,20 @@ const NAMED_LOSSES: usize = 5;
 pub(crate) async fn check_history(
     project: &Project,
     resolved: &ResolvedDataset,
-    allow_data_loss: bool,
+    options: &RunOptions,
 ) -> Result<bool> {
     // A flow that could not be planned fails the refresh by itself.
     if resolved.stored.progress.kind != Some(DatasetKind::StreamingTable)
         || resolved.flows.iter().any(Result::is_err)
     {
         return Ok(false);
+    }
+    let deleted = resolved.stored.progress.deleted_rows;
+    if deleted > 0 && !options.allow_deleted_rows {
+        let diagnostic = Diagnostic::new(format!(
+            "a full refresh could bring back rows that were deleted ({deleted} in all)"
+        ));
+        return Err(Fault::data(diagnostic.hint("take them out of the sources or filter them in the query, and then pass --allow-deleted-rows")));
     }
     let inputs: Vec<_> = resolved
         .flows
@@ -41,7 +51,7 @@ pub(crate) async fn check_history(
     if Progress::is_lost(&resolved.stored.table) {
         losses.push("the record of what it read".to_owned());
     }
-    if losses.is_empty() || allow_data_loss {
+    if losses.is_empty() || options.allow_data_loss {
         return Ok(!losses.is_empty());
     }
     let more = losses.len().saturating_sub(NAMED_LOSSES);
@@ -105,6 +115,14 @@ async fn missing_files(
         })
         .collect();
     let mut present = HashSet::new();
+    let is_skipped = |file: &SourceFile| {
+        let mut skipped = resolved
+            .start
+            .flows
+            .values()
+            .filter_map(|flow| flow.skipped.get(&file.path));
+        skipped.any(|record| record.size == file.size)
+    };
     for source in &sources {
         let root = source.root_key().await?;
         present.extend(
@@ -113,6 +131,7 @@ async fn missing_files(
                 .await?
                 .files
                 .iter()
+                .filter(|file| !is_skipped(file))
                 .map(|file| Path::new(&root).join(&file.path)),
         );
     }
@@ -217,7 +236,11 @@ async fn still_holds(project: &Project, name: &DatasetName, read: &Position) -> 
     Ok(match read.snapshot {
         // A later epoch began with a full refresh that passed this same check.
         Some(snapshot) if source.progress.epoch == read.epoch => matches!(
-            source.table.appended_since(snapshot, false).await?,
+            source
+                .table
+                .appended_since(snapshot, |summary| summary
+                    .contains_key(PASSED_BY_STREAMS_KEY))
+                .await?,
             Appended::Files(_)
         ),
         _ => true,

@@ -57,6 +57,10 @@ impl Origin<'_> {
     }
 }
 
+fn carry_on(old_flow: &str) -> String {
+    format!("write RENAMED FROM {old_flow} after its name (in Rust, renamed_from)")
+}
+
 impl FlowRun<'_> {
     pub async fn check_not_read_before(&self) -> Result<()> {
         if self.attempt.resolved.refresh == Refresh::Full {
@@ -84,10 +88,7 @@ impl FlowRun<'_> {
         for (name, old) in &self.attempt.resolved.stored.progress.flows {
             let is_retired = !flows.iter().any(|flow| same_name(&flow.name, name));
             if is_retired && old.fingerprint.is_some() && old.fingerprint == progress.fingerprint {
-                return self.refuse(
-                    format!("the rows of the flow `{name}`"),
-                    format!("name the flow `{name}` again"),
-                );
+                return self.refuse(format!("the rows of the flow `{name}`"), carry_on(name));
             }
             let is_abandoned = |origin: &Origin| {
                 is_retired || same_name(name, &self.flow.name) && !read_now.contains(origin)
@@ -111,9 +112,20 @@ impl FlowRun<'_> {
     fn check_offsets(&self, name: &str, old: &FlowProgress, topic: &str) -> Result<()> {
         let before = old.topics.as_ref().and_then(|topics| topics.get(topic));
         match before.zip(self.binding.topics.get(topic)) {
+            Some((before, now)) if before.leaves_gap_before(now) => {
+                let message = format!(
+                    "the flow `{}` would leave out records of `{topic}` that the flow `{name}` had yet to read",
+                    self.flow.name
+                );
+                Err(Fault::data(Diagnostic::new(message).hint(carry_on(name))))
+            }
             Some((before, now)) if before.overlaps(now) => self.refuse(
                 format!("records of `{topic}` that the flow `{name}` read"),
-                format!("name the flow `{name}` again, or begin after them with startingOffsets => '{}'", self.offsets_after(old)),
+                format!(
+                    "{}; or begin after them with startingOffsets => '{}'",
+                    carry_on(name),
+                    self.offsets_after(old)
+                ),
             ),
             _ => Ok(()),
         }
@@ -169,8 +181,8 @@ impl FlowRun<'_> {
                 .find_map(|file_name| arriving.get(&(record.hash.as_str(), *file_name)));
             if let Some(again) = again.filter(|again| !is_this_flow || **again != before) {
                 let remedy = match is_this_flow {
-                    true => format!("read `{root}` again"),
-                    false => format!("name the flow `{name}` again"),
+                    true => format!("give the source the option renamedFrom => '{root}'"),
+                    false => carry_on(name),
                 };
                 return self.refuse(
                     format!(

@@ -4,6 +4,7 @@ use super::FlowRun;
 use crate::error::Result;
 use crate::execute::{Destination, Output, Takes};
 use crate::quality::{Judge, Rule, with_verdicts};
+use crate::repair::{ORIGIN, ORIGINS, origin_destinations};
 use crate::transaction::QUARANTINE;
 use datafusion::logical_expr::LogicalPlan;
 use pipelines_core::DatasetId;
@@ -31,6 +32,12 @@ impl FlowRun<'_> {
         writes: bool,
     ) -> Result<Vec<WrittenFile>> {
         let (project, table) = (self.attempt.project, &self.attempt.resolved.table);
+        let origins = match rows.schema().has_column_with_unqualified_name(ORIGIN) {
+            true => {
+                origin_destinations(project, &mut self.transaction, &self.executor, writes).await?
+            }
+            false => Vec::new(),
+        };
         let quarantine = self
             .transaction
             .companions
@@ -53,6 +60,8 @@ impl FlowRun<'_> {
             });
             sort_by = table.sort_columns();
         }
+        let own = destinations.len();
+        destinations.extend(origins);
         let mut written = self
             .executor
             .write(
@@ -62,10 +71,17 @@ impl FlowRun<'_> {
                 &sort_by,
             )
             .await?;
+        let origins = written.outputs.split_off(own);
         if let Some(quarantine) = quarantine {
             let output = written.outputs.remove(0);
             self.tally.rows_quarantined += output.rows();
             self.quarantined.extend(quarantine.add(&output.files)?);
+        }
+        for output in origins {
+            self.transaction
+                .companion(project, ORIGINS, None)
+                .await?
+                .add(&output.files)?;
         }
         self.tally.add_verdicts(
             rules,

@@ -9,8 +9,10 @@ use pipelines_core::{
     split_name,
 };
 
+use super::RuleKind;
 use super::{Registration, Role, Text};
 use crate::project::Query;
+use pipelines_core::{Check, Demand, ExternalTable, Percent};
 
 pub(crate) fn declare_all(spec: &Spec, found: &mut Declarations<Query>, errors: &mut Diagnostics) {
     let mut registrations: Vec<_> = inventory::iter::<Registration>().collect();
@@ -65,24 +67,17 @@ impl Registration {
         conf: &Arc<Conf>,
         found: &mut Declarations<Query>,
     ) -> Result<(), Diagnostic> {
-        let expectation = |(name, condition, action): &(&str, Text, _)| {
-            Ok(Expectation {
-                name: (*name).to_owned(),
-                condition: condition.sql(conf)?,
-                action: *action,
-            })
-        };
-        let expectations = self
-            .expectations
-            .iter()
-            .map(expectation)
-            .collect::<Result<_, Diagnostic>>()?;
+        let (expectations, checks) = self.rules(conf)?;
+        let renamed_from = self.option("renamed_from").map(|old| old.text);
         let flow = |name: &str, mode: FlowMode, expectations| {
             self.query.map(|function| Flow {
                 name: name.to_owned(),
                 mode,
                 once: self.option("once").is_some(),
                 query: Query::Rust(function),
+                renamed_from: renamed_from
+                    .filter(|_| matches!(self.role, Role::Flow))
+                    .map(str::to_owned),
                 expectations,
                 namespace: spec.namespace.clone(),
                 conf: conf.clone(),
@@ -93,6 +88,14 @@ impl Registration {
             Role::MaterializedView => DatasetKind::MaterializedView,
             Role::Table => DatasetKind::StreamingTable,
             Role::TemporaryView => DatasetKind::View,
+            Role::ExternalTable => {
+                let columns = self.table_options(conf)?.schema;
+                found.externals.extend(columns.map(|columns| ExternalTable {
+                    name: name.clone(),
+                    columns,
+                }));
+                return Ok(());
+            }
             Role::Flow => {
                 let options = self
                     .options
@@ -109,12 +112,45 @@ impl Registration {
         found.datasets.push(Dataset {
             name: name.clone(),
             kind,
-            options: self.table_options(conf)?,
+            options: TableOptions {
+                checks,
+                renamed_from: renamed_from
+                    .map(|old| spec.namespace.qualify(&split_name(old)))
+                    .transpose()?,
+                ..self.table_options(conf)?
+            },
             expectations,
             flows: Vec::from_iter(flow(name.table(), FlowMode::of(kind), Vec::new())),
             location: self.name.location(),
         });
         Ok(())
+    }
+
+    fn rules(&self, conf: &Conf) -> Result<(Vec<Expectation>, Vec<Check>), Diagnostic> {
+        let (mut expectations, mut checks) = (Vec::new(), Vec::new());
+        for (name, text, kind) in self.rules {
+            let (name, sql, location) = ((*name).to_owned(), text.sql(conf)?, text.location());
+            let demand = match *kind {
+                RuleKind::Unique => Demand::Unique(parse_column_names(&sql.text, &sql.location)?),
+                RuleKind::Table => Demand::Holds(sql),
+                RuleKind::Row(action, ceiling) => {
+                    let ceiling = ceiling.map(Percent::parse).transpose()?;
+                    expectations.push(Expectation {
+                        name,
+                        condition: sql,
+                        action,
+                        ceiling,
+                    });
+                    continue;
+                }
+            };
+            checks.push(Check {
+                name,
+                demand,
+                location,
+            });
+        }
+        Ok((expectations, checks))
     }
 
     fn table_options(&self, conf: &Conf) -> Result<TableOptions, Diagnostic> {
@@ -132,7 +168,6 @@ impl Registration {
                 .option("schema")
                 .map(|columns| columns.sql(conf))
                 .transpose()?,
-            sink: Vec::new(),
             partition_by: partition_by.transpose()?.unwrap_or_default(),
             cluster_by: cluster_by.transpose()?.unwrap_or_default(),
             properties: self
@@ -146,6 +181,7 @@ impl Registration {
                     RefreshPolicy::parse(policy.text)
                 })?,
             private: self.option("private").is_some(),
+            ..TableOptions::default()
         })
     }
 }

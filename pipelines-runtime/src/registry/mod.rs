@@ -41,7 +41,16 @@ pub enum Role {
     MaterializedView,
     Table,
     TemporaryView,
+    ExternalTable,
     Flow,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum RuleKind {
+    /// With the percentage that may fail.
+    Row(Action, Option<&'static str>),
+    Unique,
+    Table,
 }
 
 #[derive(Debug)]
@@ -51,7 +60,7 @@ pub struct Registration {
     /// A flag's text is empty.
     pub options: &'static [(&'static str, Text)],
     pub properties: &'static [(&'static str, &'static str)],
-    pub expectations: &'static [(&'static str, Text, Action)],
+    pub rules: &'static [(&'static str, Text, RuleKind)],
     pub query: Option<QueryFunction>,
 }
 

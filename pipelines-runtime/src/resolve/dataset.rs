@@ -9,12 +9,15 @@ use itertools::Itertools;
 use pipelines_core::{DatasetId, DatasetKind, Diagnostic, Refresh, RefreshPolicy};
 use pipelines_lakehouse::Table;
 
+use super::renames;
 use super::{Effect, Resolver, columns, definition, effect, quarantine, stored, streaming};
 use crate::context::{Context, Reader};
 use crate::error::{Fault, FaultKind, Result};
 use crate::plans::filter;
+use crate::progress::Progress;
 use crate::project::{Dataset, Flow};
-use crate::quality::{Rule, ViewCheck, with_verdicts};
+use crate::quality::{Rule, TableCheck, ViewCheck, with_verdicts};
+use crate::repair::Repair;
 use crate::sources::{Input, Source};
 use crate::tables::Stored;
 
@@ -22,8 +25,12 @@ use crate::tables::Stored;
 pub(crate) struct ResolvedDataset {
     pub id: DatasetId,
     pub refresh: Refresh,
-    /// What it was resolved against.
+    /// What it was resolved against, with its progress under today's names.
     pub stored: Stored,
+    pub renames: Vec<Repair>,
+    /// What its flows go on from.
+    pub start: Arc<Progress>,
+    pub checks: Vec<TableCheck>,
     /// `stored` under today's definition.
     pub table: Table,
     pub quarantine: Option<Table>,
@@ -131,17 +138,15 @@ pub(crate) async fn resolve_dataset(
 async fn plan_queries(
     resolver: &Arc<Resolver>,
     id: DatasetId,
-    memory: Option<&Stored>,
+    stored: &Stored,
+    start: &Progress,
     mut errors: Vec<Diagnostic>,
 ) -> Result<Vec<Result<Planned>>> {
     let (dataset, mut queries) = (&resolver.project.pipeline[id], Vec::new());
     for flow in &dataset.flows {
-        let memory = memory.and_then(|stored| {
-            Some(Arc::new((
-                stored.clone(),
-                stored.progress.flow(&flow.name)?.clone(),
-            )))
-        });
+        let memory = start
+            .flow(&flow.name)
+            .map(|read| Arc::new((stored.clone(), read.clone())));
         let query = plan_query(
             flow,
             Reader {
@@ -167,10 +172,7 @@ async fn plan_queries(
             .flat_map(|fault| fault.diagnostics.clone()),
     );
     if !errors.is_empty() {
-        return Err(Fault {
-            kind: FaultKind::Invalid,
-            diagnostics: errors,
-        });
+        return Err(Fault::all_invalid(errors));
     }
     if queries.iter().all(Result::is_err) {
         return Err(faults().next().cloned().unwrap_or(Fault::new(
@@ -188,14 +190,20 @@ async fn resolve(
     selected: bool,
 ) -> Result<ResolvedDataset> {
     let (project, dataset) = (&resolver.project, &resolver.project.pipeline[id]);
-    let stored = project.tables.get(&dataset.name).await?;
+    let mut stored = project.tables.get(&dataset.name).await?;
+    let mut renames = renames::carry_flows(dataset, &mut stored);
+    let start = |stored: &Stored| match refresh {
+        Refresh::Usual => stored.progress.clone(),
+        Refresh::Full => stored.progress.restarted().into(),
+    };
     let clash = stored::check_table(project, dataset, &stored, refresh)
         .err()
         .filter(|_| selected);
     let queries = plan_queries(
         resolver,
         id,
-        Some(&stored).filter(|_| refresh == Refresh::Usual),
+        &stored,
+        &start(&stored),
         Vec::from_iter(clash),
     )
     .await?;
@@ -239,9 +247,19 @@ async fn resolve(
     }
     let quarantine = quarantine::table(project, dataset, &stored, &flows, keeps_rows).await?;
     let cdc_settings = stored::cdc_settings(&flows).map_err(Fault::invalid)?;
+    renames.extend(renames::carry_sources(project, dataset, &flows, &mut stored).await?);
+    let session = project.sessions.get(&dataset.flows[0].conf)?;
+    let checks = dataset
+        .options
+        .checks
+        .iter()
+        .map(|check| TableCheck::plan(check, table.columns(), &session));
     let resolved = ResolvedDataset {
         id,
         refresh,
+        checks: checks.collect::<Result<_>>()?,
+        start: start(&stored),
+        renames,
         stored,
         table,
         quarantine,

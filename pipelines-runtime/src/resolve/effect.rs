@@ -111,6 +111,7 @@ pub(super) fn fit(
                 name: String::new(),
                 action: Action::Fail,
                 passes,
+                ceiling: None,
                 complaint: Some(complaint),
             });
             (Effect::Replace(range), None)

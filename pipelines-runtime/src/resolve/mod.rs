@@ -6,6 +6,7 @@ mod dataset;
 mod definition;
 mod effect;
 mod quarantine;
+mod renames;
 mod resolver;
 mod sink;
 mod stored;
@@ -116,6 +117,7 @@ impl Project {
             FaultKind::Data | FaultKind::Passing | FaultKind::Lost => mode == Mode::DryRun,
             FaultKind::Conflict
             | FaultKind::Diverged
+            | FaultKind::Stale
             | FaultKind::Waiting
             | FaultKind::TooLarge
             | FaultKind::Upstream => false,

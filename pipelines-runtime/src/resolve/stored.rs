@@ -190,7 +190,7 @@ fn check_renamed_flows(
             {
                 return Err(Diagnostic::new(format!("the flow `{}` would read `{table}` from the start, as the flow `{old}` already has", flow.name))
                     .at(&flow.location)
-                    .hint(format!("name the flow `{old}` again, {rebuild}")));
+                    .hint(format!("write RENAMED FROM {old} after its name (in Rust, renamed_from), {rebuild}")));
             }
             if let Some(old) = read
                 .into_iter()

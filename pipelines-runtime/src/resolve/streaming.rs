@@ -4,6 +4,7 @@ use datafusion::logical_expr::{JoinType, LogicalPlan};
 use pipelines_core::{Diagnostic, FlowMode, MergeCase};
 
 use crate::project::{Dataset, Flow};
+use crate::repair::traces_files;
 use crate::sources::Input;
 
 pub(super) fn check_mode(
@@ -32,6 +33,10 @@ pub(super) fn check_mode(
         (FlowMode::Merge(merge), _, true) if merge.clauses.iter().any(|clause| clause.case == MergeCase::NotMatchedBySource) => (
             "WHEN NOT MATCHED BY SOURCE would apply to every row that the newest batch of a stream lacks".to_owned(),
             "read the input whole, without STREAM",
+        ),
+        (mode, ..) if traces_files(plan) && (!matches!(mode, FlowMode::Append) || dataset.kind == pipelines_core::DatasetKind::Sink) => (
+            format!("the flow `{}` cannot take back the rows of a file, as `onFileChange => 'replace'` would", flow.name),
+            "use `allowOverwrites => true` to apply the file again, or append the files to a table of their own",
         ),
         _ => return Ok(()),
     };

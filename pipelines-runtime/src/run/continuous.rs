@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use indexmap::IndexMap;
 use pipelines_core::{Diagnostic, RefreshRequest};
 use serde_json::Value;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -29,10 +30,11 @@ impl Project {
     ) -> Result<RunReport, Error> {
         self.is_continuous.store(true, Ordering::Relaxed);
         let (started_at, start) = (self.now(), Instant::now());
-        let (mut totals, mut events) = (Vec::new(), Vec::new());
+        let (mut totals, mut events) = (IndexMap::new(), Vec::new());
         let ended = self
             .rounds(request, &options, &mut totals, &mut events)
             .await;
+        let totals: Vec<_> = totals.into_values().collect();
         if totals.is_empty()
             && let Err(error) = ended
         {
@@ -52,7 +54,7 @@ impl Project {
         self: &Arc<Self>,
         request: &RefreshRequest,
         options: &RunOptions,
-        totals: &mut Vec<DatasetReport>,
+        totals: &mut IndexMap<String, DatasetReport>,
         events: &mut Vec<Value>,
     ) -> Result<(), Error> {
         let (interval, cancel) = (self.trigger_interval()?, &options.cancel);
@@ -70,15 +72,23 @@ impl Project {
             };
             let mut round = validated.refresh_all(options).await;
             drop(validated);
-            round.retain(|report| report.reason != INTERRUPTED);
+            round.retain(|report| report.reason != INTERRUPTED || report.refresh.is_some());
+            for cut_short in round
+                .iter_mut()
+                .filter(|report| report.reason == INTERRUPTED)
+            {
+                cut_short.status = Status::Succeeded;
+            }
             let is_news = |report: &&DatasetReport| {
-                report.error.is_some() || report.refresh > Some(RefreshKind::Unchanged)
+                report.error.is_some()
+                    || !report.tally.repairs.is_empty()
+                    || report.refresh > Some(RefreshKind::Unchanged)
             };
             events.extend(
                 round
                     .iter()
                     .filter(is_news)
-                    .map(|report| events::of_refresh(self, report)),
+                    .flat_map(|report| events::of_refresh(self, report)),
             );
 
             let must_stop = round
@@ -88,7 +98,12 @@ impl Project {
                 .iter()
                 .filter(|report| report.status != Status::Succeeded);
             let stalled: Vec<_> = stalled.map(|report| report.name.clone()).collect();
-            add_round(totals, round);
+            for report in round {
+                match totals.get_mut(&report.name) {
+                    Some(total) => total.add(report),
+                    None => drop(totals.insert(report.name.clone(), report)),
+                }
+            }
             if must_stop {
                 return Ok(());
             }
@@ -129,20 +144,5 @@ impl Project {
                     diagnostic.hint("write a time of at most a day, such as 500ms or 10 seconds"),
                 )
             })
-    }
-}
-
-fn add_round(totals: &mut Vec<DatasetReport>, round: Vec<DatasetReport>) {
-    for (index, report) in round.into_iter().enumerate() {
-        // Rounds have the same order, unless one was cut short.
-        let is_same = |total: &DatasetReport| total.name == report.name;
-        let usual = totals
-            .get(index)
-            .filter(|total| is_same(total))
-            .map(|_| index);
-        match usual.or_else(|| totals.iter().position(is_same)) {
-            Some(index) => totals[index].add(report),
-            None => totals.push(report),
-        }
     }
 }

@@ -12,14 +12,14 @@ use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
 use pipelines_core::{DatasetId, Diagnostic, Diagnostics};
-pub use report::{DatasetReport, ExpectationCount, RefreshKind, RunReport, Status};
+pub use report::{DatasetReport, RefreshKind, RunReport, Status};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use self::schedule::Schedule;
 use crate::error::{Error, Fault, FaultKind, Result};
 use crate::execute::Writes;
-use crate::refresh::{Job, Readers, Refreshed, Tally, check_history, refresh_table};
+use crate::refresh::{Job, Readers, Refreshed, check_history, refresh_table};
 use crate::resolve::Validated;
 use crate::{Project, events};
 
@@ -43,6 +43,8 @@ pub type Observer = Arc<dyn Fn(RunEvent) + Send + Sync>;
 pub struct RunOptions {
     /// Lets a full refresh go ahead though its sources no longer hold all that the table took in.
     pub allow_data_loss: bool,
+    /// Lets a full refresh go ahead though it may bring back rows that were deleted.
+    pub allow_deleted_rows: bool,
     /// Stops the run. A commit that has begun is finished.
     pub cancel: CancellationToken,
 }
@@ -93,13 +95,15 @@ impl Validated {
     pub async fn run(self, options: RunOptions) -> Result<RunReport, Error> {
         let (project, started_at, start) = (&self.project, self.project.now(), Instant::now());
         self.check_full_refreshes(&options).await?;
+        self.check_repairs()?;
         let datasets = self.refresh_all(&options).await;
+        project.repairs().warn_of_unused(project, &datasets);
         let has = |status| datasets.iter().any(|dataset| dataset.status == status);
         let interrupted = options.cancel.is_cancelled() && has(Status::Skipped);
         let has_failed = interrupted || has(Status::Failed);
         let mut events: Vec<_> = datasets
             .iter()
-            .map(|dataset| events::of_refresh(project, dataset))
+            .flat_map(|dataset| events::of_refresh(project, dataset))
             .collect();
         let report = RunReport {
             interrupted,
@@ -117,7 +121,7 @@ impl Validated {
         let mut refusals = Diagnostics::default();
         for resolved in self.asked_full_refreshes() {
             let dataset = &self.project.pipeline[resolved.id];
-            let checked = check_history(&self.project, resolved, options.allow_data_loss).await;
+            let checked = check_history(&self.project, resolved, options).await;
             refusals.keep(
                 checked.map_err(|fault| fault.first().at(&dataset.location).about(&dataset.name)),
             );
@@ -209,15 +213,21 @@ async fn refresh_and_report(
         rows: job.writes.rows_so_far.clone(),
     });
     let refreshed = crate::panic::catch(refresh_table(&project, job, &options)).await;
+    let explained = |fault| project.repairs().offer_skip(fault).first();
     let mut report =
         match refreshed.unwrap_or_else(|panic| Some(Err(Fault::data(panic.about(name))))) {
             None => DatasetReport::new(name, Status::Skipped, INTERRUPTED),
+            Some(Ok(done)) if done.is_cut_short => DatasetReport {
+                refresh: Some(done.kind),
+                tally: done.tally,
+                ..DatasetReport::new(name, Status::Skipped, INTERRUPTED)
+            },
             Some(Err(fault)) if fault.kind == FaultKind::Waiting => {
                 DatasetReport::new(name, Status::Skipped, fault.first().message)
             }
             Some(Err(fault)) => DatasetReport {
                 may_pass: fault.may_pass(),
-                error: Some(fault.first()),
+                error: Some(explained(fault)),
                 ..DatasetReport::new(name, Status::Failed, "")
             },
             Some(Ok(Refreshed {
@@ -227,13 +237,6 @@ async fn refresh_and_report(
                 fault,
                 ..
             })) => {
-                let Tally {
-                    rows_written,
-                    rows_deleted,
-                    rows_quarantined,
-                    misfits,
-                    expectations,
-                } = tally;
                 let report = DatasetReport::new(
                     name,
                     if fault.is_some() {
@@ -244,14 +247,10 @@ async fn refresh_and_report(
                     reason,
                 );
                 let may_pass = fault.as_ref().is_some_and(Fault::may_pass);
-                let (refresh, error) = (Some(kind), fault.map(Fault::first));
+                let (refresh, error) = (Some(kind), fault.map(explained));
                 DatasetReport {
                     refresh,
-                    rows_written,
-                    rows_deleted,
-                    rows_quarantined,
-                    misfits,
-                    expectations,
+                    tally,
                     error,
                     may_pass,
                     ..report

@@ -3,8 +3,10 @@
 use std::fmt;
 
 use chrono::{DateTime, Utc};
-use pipelines_core::{Action, Diagnostic};
+use pipelines_core::Diagnostic;
 use serde::{Serialize, Serializer};
+
+use crate::refresh::Tally;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -36,18 +38,6 @@ impl fmt::Display for RefreshKind {
     }
 }
 
-/// Of the rows that were checked in this run.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct ExpectationCount {
-    pub name: String,
-    pub action: Action,
-    pub passed: u64,
-    pub failed: u64,
-    /// The view that has the expectation, when it is not the dataset's own.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub view: Option<String>,
-}
-
 #[derive(Clone, Debug, Serialize)]
 pub struct DatasetReport {
     pub name: String,
@@ -55,13 +45,9 @@ pub struct DatasetReport {
     /// `None` when the table was left as it was by a failure.
     pub refresh: Option<RefreshKind>,
     pub reason: String,
-    pub rows_written: u64,
-    pub rows_deleted: u64,
-    pub rows_quarantined: u64,
     pub duration_ms: u64,
-    pub expectations: Vec<ExpectationCount>,
-    /// Values that did not fit their column, and were read as NULL under `mode => 'PERMISSIVE'`.
-    pub misfits: u64,
+    #[serde(flatten)]
+    pub tally: Tally,
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_text")]
     pub error: Option<Diagnostic>,
     #[serde(skip)]
@@ -75,12 +61,8 @@ impl DatasetReport {
             status,
             refresh: None,
             reason: reason.into(),
-            rows_written: 0,
-            rows_deleted: 0,
-            rows_quarantined: 0,
             duration_ms: 0,
-            expectations: Vec::new(),
-            misfits: 0,
+            tally: Tally::default(),
             error: None,
             may_pass: false,
         }
@@ -92,14 +74,8 @@ impl DatasetReport {
             (self.refresh, self.reason) = (later.refresh.or(self.refresh), later.reason);
         }
         (self.status, self.error) = (later.status, later.error);
-        self.rows_written += later.rows_written;
-        self.rows_deleted += later.rows_deleted;
-        self.rows_quarantined += later.rows_quarantined;
-        self.misfits += later.misfits;
         self.duration_ms += later.duration_ms;
-        for count in later.expectations {
-            crate::refresh::add_count(&mut self.expectations, count);
-        }
+        self.tally.add(later.tally);
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::future::{join_all, pending, select_all};
-use pipelines_core::DatasetName;
+use pipelines_core::{DatasetId, DatasetName};
 use pipelines_kafka::{Cluster, Topics};
 use pipelines_lakehouse::Table;
 
@@ -41,7 +41,9 @@ impl Validated {
             let dataset = &project.pipeline[resolved.id];
             let flows = dataset.flows.iter().zip(&resolved.flows);
             for planned in flows
-                .filter(|(flow, _)| !flow.once)
+                .filter(|(flow, _)| {
+                    !flow.once || resolved.stored.progress.flow(&flow.name).is_none()
+                })
                 .flat_map(|(_, planned)| planned)
             {
                 let read = Input::all_in(&planned.plan).into_iter();
@@ -49,10 +51,15 @@ impl Validated {
             }
         }
         let is_refreshed = |name: &DatasetName| {
-            let owner = project
-                .pipeline
-                .id_of(&name.quarantine_owner().unwrap_or(name.clone()));
-            owner.is_some_and(|id| self.selection.get(id).is_some())
+            let has_quarantine = |id: &DatasetId| matches!(&self.datasets[id.index()], Some(Ok(owner)) if owner.quarantine.is_some());
+            let owner = || {
+                project
+                    .pipeline
+                    .id_of(&name.quarantine_owner()?)
+                    .filter(has_quarantine)
+            };
+            let writer = project.pipeline.id_of(name).or_else(owner);
+            writer.is_some_and(|id| self.selection.get(id).is_some())
         };
         inputs.retain(
             |(_, source)| !matches!(source, Source::Table(table) if is_refreshed(&table.name)),

@@ -13,14 +13,19 @@ use pipelines_core::{DatasetName, Diagnostic};
 use pipelines_kafka::{KafkaSource, Topics};
 use pipelines_lakehouse::ScanOptions;
 
+use super::arrivals::{Hashing, Replaced};
 use super::cut_elsewhere::CutElsewhere;
-use super::files::{Hashing, Memory, encode_columns};
+use super::files::{Memory, encode_columns};
 use super::{FileInput, Input, Source, TableInput, kafka, table_stream, visit};
 use super::{Parts, PartsTable};
 use crate::Project;
 use crate::error::{Fault, Result};
 use crate::progress::{FlowProgress, Position, Records};
+use crate::repair::{Repair, RepairKind};
 use crate::tables::Stored;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::datasource::empty::EmptyTable;
+use std::path::Path;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Purpose {
@@ -55,6 +60,10 @@ pub(crate) struct Binding<'a> {
     /// Whether a source's cap on a batch holds, and whether one has left records for the next.
     pub is_capped: bool,
     pub has_more: bool,
+    pub replaced: Vec<Replaced>,
+    pub repairs: Vec<Repair>,
+    /// A part of the flow's plan, and the rows that take its place. Streams then have none.
+    pub stand_in: Option<(LogicalPlan, LogicalPlan)>,
 }
 
 fn address(scan: &TableScan) -> usize {
@@ -71,6 +80,9 @@ impl<'a> Binding<'a> {
         let mut progress = memory
             .filter(|_| purpose == Purpose::Stream)
             .map(|memory| memory.flow.clone())
+            .unwrap_or_default();
+        progress.skipped = memory
+            .map(|memory| memory.flow.skipped.clone())
             .unwrap_or_default();
         progress
             .streams
@@ -92,6 +104,9 @@ impl<'a> Binding<'a> {
             new_offsets: 0,
             is_capped: false,
             has_more: false,
+            replaced: Vec::new(),
+            repairs: Vec::new(),
+            stand_in: None,
         }
     }
 
@@ -167,6 +182,15 @@ impl<'a> Binding<'a> {
 
     /// `plan`, ready to run.
     pub async fn bind(&mut self, plan: &LogicalPlan) -> Result<LogicalPlan> {
+        let stand_in = |node| match &self.stand_in {
+            Some((part, rows)) if node == *part => Ok(Transformed::new(
+                rows.clone(),
+                true,
+                TreeNodeRecursion::Jump,
+            )),
+            _ => Ok(Transformed::no(node)),
+        };
+        let plan = &plan.clone().transform_down(stand_in)?.data;
         self.bind_inputs(plan, |_| true).await?;
         let replace = |node: LogicalPlan| {
             Ok(match node {
@@ -202,6 +226,9 @@ impl<'a> Binding<'a> {
         for (address, input) in inputs {
             if !self.bound.contains_key(&address) {
                 let provider = match &input.source {
+                    _ if input.streaming && self.stand_in.is_some() => {
+                        Arc::new(EmptyTable::new(input.columns))
+                    }
                     Source::Table(table) => self.bind_table(table, &input).await?,
                     Source::Files(files) => self.bind_files(files, &input).await?,
                     Source::Kafka(source) => self.bind_topics(source, &input).await?,
@@ -277,9 +304,15 @@ impl<'a> Binding<'a> {
     ) -> Result<Arc<dyn TableProvider>> {
         let brokers = &self.project.brokers;
         let batch = if input.streaming {
-            let read = self.memory.and_then(|memory| memory.flow.topics.as_ref());
+            let mut read = self.memory.and_then(|memory| memory.flow.topics.clone());
+            for gap in &self.project.repairs().skip_offsets {
+                let held = brokers.held(source).await?;
+                if read.as_mut().is_some_and(|read| gap.pass_over(read, &held)) {
+                    self.repairs.push(RepairKind::SkipOffsets.of(gap));
+                }
+            }
             brokers
-                .next_batch(source, read, source.cap.filter(|_| self.is_capped))
+                .next_batch(source, read.as_ref(), source.cap.filter(|_| self.is_capped))
                 .await?
         } else {
             brokers.whole(source).await?
@@ -326,24 +359,34 @@ impl<'a> Binding<'a> {
                 encode_columns(&inferred.columns),
             );
         }
-        let files = if input.streaming || self.purpose == Purpose::Once {
-            let arrivals = source
-                .arrivals(self.memory.filter(|_| input.streaming))
-                .await?;
+        let (files, skipped) = if input.streaming || self.purpose == Purpose::Once {
+            let arrivals = source.arrivals(self.memory).await?;
+            self.replaced.extend(arrivals.replaced);
             self.records
                 .entry(source.root_key().await?)
                 .or_default()
                 .extend(arrivals.records);
             self.new_files += arrivals.files.len();
-            arrivals.files
+            (arrivals.files, arrivals.skipped)
         } else {
             if self.purpose == Purpose::Complete {
                 self.progress
                     .listings
                     .insert(source.read_key(), source.digest().await?);
             }
-            listing.files.clone()
+            let readable = source.readable(self.memory).await?;
+            (readable.files.into_owned(), readable.skipped)
         };
+        for (path, record) in skipped {
+            let shown = Path::new(&source.root_key().await?).join(&path);
+            let (hash, earlier) = (
+                record.hash.clone(),
+                self.progress.skipped.insert(path, record),
+            );
+            if earlier.is_none_or(|earlier| earlier.hash != hash) {
+                self.repairs.push(RepairKind::SkipFile.of(shown.display()));
+            }
+        }
         let table = source
             .source
             .provider(&listing.root, files, input.columns.clone());

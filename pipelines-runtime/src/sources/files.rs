@@ -1,4 +1,4 @@
-//! Finds out which of a source's files a flow has yet to read, and what columns they have.
+//! A source of files: what it holds now, and what columns those have.
 
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
@@ -8,17 +8,19 @@ use arrow::ipc::convert::try_schema_from_flatbuffer_bytes;
 use arrow::ipc::writer::{DictionaryTracker, IpcDataGenerator};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::FutureExt;
-use futures::future::{BoxFuture, Shared};
 use pipelines_core::Diagnostic;
-use pipelines_files::{FileSource, Listing, SourceFile};
+use pipelines_files::{FileSource, Listing, resolve_path};
 use pipelines_lakehouse::Table;
 use tokio::sync::OnceCell;
 use twox_hash::XxHash3_128;
 
+use uuid::Uuid;
+
+use super::arrivals::Arrivals;
 use crate::Project;
 use crate::error::{Fault, FaultKind, Result, blocking};
-use crate::execute::{Errand, HashFiles, InferColumns, Workers};
-use crate::progress::{FlowProgress, Records};
+use crate::execute::{Errand, InferColumns, Workers};
+use crate::progress::FlowProgress;
 
 #[derive(Debug)]
 pub(crate) struct FileInput {
@@ -28,7 +30,11 @@ pub(crate) struct FileInput {
     /// Sorted, with their names in lower case.
     pub options: Vec<(String, String)>,
     project_root: PathBuf,
-    workers: Workers,
+    pub(super) workers: Workers,
+    /// The files that this run is asked to skip.
+    pub(super) to_skip: Vec<PathBuf>,
+    /// Tells this reading of a file from any other.
+    id: Uuid,
     listing: OnceCell<Listing>,
     pub settling: Settling,
     /// Set when the columns were inferred. They hold for these files and no later ones.
@@ -47,7 +53,7 @@ pub(crate) enum Settling {
 #[derive(Debug)]
 pub(crate) struct Inferred {
     pub columns: SchemaRef,
-    arrivals: Option<Arrivals>,
+    pub(super) arrivals: Option<Arrivals>,
 }
 
 /// What a flow has stored of its earlier runs.
@@ -56,39 +62,6 @@ pub(crate) struct Memory<'a> {
     pub table: &'a Table,
     pub flow: &'a FlowProgress,
 }
-
-impl Memory<'_> {
-    /// What the flow has read below `root`, also while its root was a folder above or below that.
-    async fn records_under(&self, root: &Path) -> Result<Records> {
-        let mut known = Records::new();
-        for (other, ledger) in &self.flow.ledgers {
-            let other = Path::new(other);
-            if other == root {
-                known.append(&mut ledger.records(self.table).await?);
-            } else if other.starts_with(root) || root.starts_with(other) {
-                for (path, record) in ledger.records(self.table).await? {
-                    if let Ok(path) = other.join(path).strip_prefix(root) {
-                        known
-                            .entry(path.to_string_lossy().into_owned())
-                            .or_insert(record);
-                    }
-                }
-            }
-        }
-        Ok(known)
-    }
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Arrivals {
-    pub files: Vec<SourceFile>,
-    /// Of `files`, and of files that were only touched, so that they are not hashed again. `None` if
-    /// there are neither.
-    pub records: Option<Hashing>,
-}
-
-/// Begins when it is first awaited, so that it can go on beside the scan of the same files.
-pub(crate) type Hashing = Shared<BoxFuture<'static, Result<Arc<Records>>>>;
 
 impl FileInput {
     pub fn new(
@@ -110,6 +83,8 @@ impl FileInput {
             options,
             project_root: project.spec.root.clone(),
             workers: project.workers.clone(),
+            to_skip: project.repairs().skipped_paths(project),
+            id: (project.tables.warehouse.services.ids)(),
             listing: OnceCell::new(),
             settling: Settling::Assumed,
             inferred: None,
@@ -127,19 +102,38 @@ impl FileInput {
 
     /// What progress knows the source by: its root, from the project's folder if it is named so.
     pub async fn root_key(&self) -> Result<String> {
-        let root = &self.listing().await?.root;
-        if !self.source.is_local() {
-            return Ok(root.display().to_string());
+        Ok(self.key_of(&self.listing().await?.root))
+    }
+
+    /// What comes before a file's URL in the name that its rows are traced by.
+    pub fn origin_prefix(&self) -> String {
+        format!("{:016x} ", self.id.as_u64_pair().1)
+    }
+
+    /// The ledger of `flow` that is of the path which this source is renamed from.
+    pub fn former_root<'a>(&self, flow: &'a FlowProgress, root: &str) -> Option<&'a String> {
+        let former =
+            self.key_of(&resolve_path(&self.project_root, self.source.renamed_from()?).ok()?);
+        let roots = flow
+            .ledgers
+            .keys()
+            .filter(|old| Path::new(&former).starts_with(old));
+        roots
+            .max_by_key(|old| old.len())
+            .filter(|_| !flow.ledgers.contains_key(root))
+    }
+
+    fn key_of(&self, root: &Path) -> String {
+        if !root.is_absolute() {
+            return root.display().to_string();
         }
         let parts = root
             .strip_prefix(&self.project_root)
             .unwrap_or(root)
             .components();
-        Ok(
-            PathBuf::from_iter(parts.filter(|part| *part != Component::CurDir))
-                .to_string_lossy()
-                .into_owned(),
-        )
+        PathBuf::from_iter(parts.filter(|part| *part != Component::CurDir))
+            .to_string_lossy()
+            .into_owned()
     }
 
     /// Changes whenever the files do.
@@ -152,50 +146,6 @@ impl FileInput {
         Ok(format!("{:032x}", hasher.finish_128()))
     }
 
-    /// The files that the flow has not read. Fails if one that it has read has changed.
-    pub async fn arrivals(&self, memory: Option<Memory<'_>>) -> Result<Arrivals> {
-        if let Some(arrivals) = self
-            .inferred
-            .as_ref()
-            .and_then(|inferred| inferred.arrivals.clone())
-        {
-            return Ok(arrivals);
-        }
-        let (listing, key) = (self.listing().await?, self.root_key().await?);
-        let known = match memory {
-            Some(memory) => memory.records_under(Path::new(&key)).await?,
-            None => Records::new(),
-        };
-        let is_untouched = |file: &&SourceFile| {
-            known
-                .get(&file.path)
-                .is_some_and(|record| record.stamp == file.stamp)
-        };
-        let (touched, new): (Vec<_>, Vec<_>) = (listing.files.iter())
-            .filter(|file| !is_untouched(file))
-            .cloned()
-            .partition(|file| known.contains_key(&file.path));
-        let (mut records, mut files) = (
-            hash_files(&self.workers, &listing.root, &touched).await?,
-            new.clone(),
-        );
-        for file in touched {
-            match known[&file.path].hash == records[&file.path].hash {
-                true => {}
-                false if self.source.allows_overwrites() => files.push(file),
-                false => return Err(changed_file(&Path::new(&key).join(file.path))),
-            }
-        }
-        let (root, has_any) = (listing.root.clone(), !records.is_empty() || !new.is_empty());
-        let workers = self.workers.clone();
-        let all = async move {
-            records.append(&mut hash_files(&workers, &root, &new).await?);
-            Ok(Arc::new(records))
-        };
-        let records = has_any.then(|| all.boxed().shared());
-        Ok(Arrivals { files, records })
-    }
-
     /// A stream keeps the columns that it has found so far, and looks only at new files. A batch
     /// read looks at them all, unless they are just the ones that it looked at last time.
     pub async fn infer(
@@ -204,7 +154,14 @@ impl FileInput {
         memory: Option<Memory<'_>>,
     ) -> Result<SchemaRef> {
         let known = memory.and_then(|memory| {
-            decode_columns(memory.flow.columns.get(&self.columns_key(streaming))?)
+            let (all, former) = (
+                &memory.flow.columns,
+                self.source.renamed_from().filter(|_| streaming),
+            );
+            decode_columns(
+                all.get(&self.columns_key(streaming))
+                    .or_else(|| all.get(former?))?,
+            )
         });
         let arrivals = if streaming {
             Some(self.arrivals(memory).await?)
@@ -227,7 +184,10 @@ impl FileInput {
                     .as_ref()
                     .filter(|_| known.is_some())
                     .map(|arrivals| &arrivals.files);
-                let files = new_files.unwrap_or(&listing.files).clone();
+                let files = match new_files {
+                    Some(files) => files.clone(),
+                    None => self.readable(memory).await?.files.into_owned(),
+                };
                 let infer = InferColumns {
                     source: self.source.clone(),
                     root: listing.root.clone(),
@@ -277,36 +237,6 @@ impl FileInput {
             XxHash3_128::oneshot(format!("{:?}", self.options).as_bytes()) as u32
         )
     }
-}
-
-fn changed_file(path: &Path) -> Fault {
-    Fault::data(
-        Diagnostic::new(format!(
-            "{} has changed since the stream read it",
-            path.display()
-        ))
-        .hint(
-            "put the file back as it was; or build the table again with --full-refresh; \
-         or set `allowOverwrites => true` to append all its rows once more",
-        ),
-    )
-}
-
-pub(crate) async fn hash_files(
-    workers: &Workers,
-    root: &Path,
-    files: &[SourceFile],
-) -> Result<Records> {
-    let hash = |files| HashFiles {
-        root: root.to_owned(),
-        files,
-    };
-    Ok(workers
-        .share(files.to_vec(), hash)
-        .await?
-        .into_iter()
-        .flatten()
-        .collect())
 }
 
 pub(super) fn encode_columns(columns: &Schema) -> String {

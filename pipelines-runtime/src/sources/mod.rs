@@ -1,6 +1,7 @@
 //! What a plan reads. A resolved plan holds unbound scans, which know only their columns; each is
 //! bound to files, offsets or a snapshot when its flow's turn comes.
 
+mod arrivals;
 mod binding;
 mod cut_elsewhere;
 mod files;
@@ -11,6 +12,7 @@ mod time_travel;
 
 use std::sync::Arc;
 
+pub(crate) use arrivals::{Replaced, hash_files};
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 pub(crate) use binding::{Binding, Purpose};
@@ -19,7 +21,7 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::DefaultTableSource;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-pub(crate) use files::{FileInput, Memory, Settling, hash_files};
+pub(crate) use files::{FileInput, Memory, Settling};
 pub(crate) use kafka::{Brokers, read_key};
 use pipelines_core::{DatasetName, Diagnostic};
 use pipelines_kafka::KafkaSource;

@@ -7,6 +7,7 @@ use super::TableInput;
 use crate::error::{Fault, Result};
 use crate::progress::Position;
 use crate::tables::Stored;
+use crate::transaction::PASSED_BY_STREAMS_KEY;
 
 pub(super) async fn unread_files(
     input: &TableInput,
@@ -33,7 +34,9 @@ pub(super) async fn unread_files(
     };
     match source
         .table
-        .appended_since(snapshot, input.skip_change_commits)
+        .appended_since(snapshot, |summary| {
+            input.skip_change_commits || summary.contains_key(PASSED_BY_STREAMS_KEY)
+        })
         .await?
     {
         Appended::Files(files) => Ok(files),

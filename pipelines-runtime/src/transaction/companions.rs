@@ -31,6 +31,7 @@ pub(super) async fn roll_forward(project: &Project, owner: &Stored) -> Result<()
 /// of a table that was moved. Fails with a conflict if that gives the table a new version.
 pub(crate) async fn settle(project: &Project, owner: &Stored) -> Result<()> {
     let conflict = Err(Fault::conflict(&owner.name));
+    super::rename::take_new_name(project, owner).await?;
     if owner.table.is_displaced() {
         return match owner.table.relocate().await? {
             Commit::Done(_) | Commit::Conflict => conflict,

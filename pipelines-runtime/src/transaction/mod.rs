@@ -4,6 +4,7 @@
 //! is published afterwards, by this run or any later one.
 
 mod companions;
+mod rename;
 mod retention;
 mod upkeep;
 
@@ -12,13 +13,15 @@ use std::collections::BTreeMap;
 pub(crate) use companions::{CDC_STATE, QUARANTINE, settle};
 use pipelines_lakehouse::{Commit, Retention, TableChange, TableDefinition};
 pub use upkeep::Maintained;
-pub(crate) use upkeep::{maintain, tidy_after_commit};
+pub(crate) use upkeep::{compact_for_purge, maintain, tidy_after_commit};
 
 use crate::Project;
 use crate::error::{Fault, Result};
 use crate::progress::Progress;
 use crate::tables::Stored;
 
+/// On a commit that took rows out, which streams need not mind.
+pub(crate) const PASSED_BY_STREAMS_KEY: &str = "pipelines.passed-by-streams";
 pub(crate) const RUN_ID_KEY: &str = "pipelines.run-id";
 pub(crate) const REFRESH_KEY: &str = "pipelines.refresh";
 
@@ -30,6 +33,8 @@ pub(crate) struct Transaction {
     pub progress: Progress,
     /// Whether a flow did work, even if that left the table's own rows as they were.
     pub is_refresh: bool,
+    /// Whether it is owed a snapshot though nothing seems to change.
+    pub is_repair: bool,
     /// In place of the table's own.
     retention: Option<Retention>,
 }
@@ -43,6 +48,7 @@ impl Transaction {
             companions: BTreeMap::new(),
             progress,
             is_refresh: false,
+            is_repair: false,
             retention: None,
         }
     }
@@ -85,6 +91,7 @@ impl Transaction {
 
     pub fn has_changes(&self) -> bool {
         self.change.has_changes()
+            || self.is_repair
             || self.progress != *self.stored.progress
             || self.companions.values().any(TableChange::has_changes)
     }
@@ -92,6 +99,7 @@ impl Transaction {
     pub async fn commit(mut self, project: &Project) -> Result<Stored> {
         let changes_companions = self.companions.values().any(TableChange::has_changes);
         let makes_snapshot = changes_companions
+            || self.is_repair
             || self.change.makes_snapshot()
             || self.progress != *self.stored.progress;
         self.expire_snapshots(project, makes_snapshot).await?;
@@ -128,6 +136,7 @@ impl Transaction {
                 name,
                 table: *table,
                 progress: progress.into(),
+                former_name: None,
             }),
             Commit::Conflict => {
                 confirm(project, &stored, progress_file, Fault::conflict(name)).await?

@@ -118,6 +118,14 @@ pub(crate) async fn maintain(
     })
 }
 
+/// Gives the table a snapshot that holds nothing of the rows that are gone.
+pub(crate) async fn compact_for_purge(project: &Project, stored: &Stored) -> Result<Stored> {
+    compacting(project, stored, Compaction::Purge)
+        .await?
+        .commit(project)
+        .await
+}
+
 async fn compacting(project: &Project, stored: &Stored, how: Compaction) -> Result<Transaction> {
     let session = project.sessions.get(&project.spec.conf)?;
     let mut transaction = Transaction::new(stored, stored.table.compacting(how, &session).await?);

@@ -25,6 +25,12 @@ pub fn metadata_index(schema: &Schema) -> Option<usize> {
         .then(|| schema.fields().len() - 1)
 }
 
+/// As `file_path` has it.
+pub fn file_url(root: &Path, file: &str) -> String {
+    let scheme = if root.is_absolute() { "file://" } else { "" };
+    format!("{scheme}{}", root.join(file).display())
+}
+
 fn fields() -> Fields {
     let types = [
         ("file_path", DataType::Utf8View),
@@ -61,8 +67,7 @@ struct Run {
 impl Origins {
     /// The batch's rows from `row` on are those of `file` from `index` on.
     pub fn start_file(&mut self, root: &Path, file: &SourceFile, index: u64, row: usize) {
-        let scheme = if root.is_absolute() { "file://" } else { "" };
-        let url = format!("{scheme}{}", root.join(&file.path).display()).into();
+        let url = file_url(root, &file.path).into();
         let (size, modified_micros) = (file.size as i64, file.modified_micros);
         self.start(Run {
             url,

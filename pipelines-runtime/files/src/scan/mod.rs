@@ -19,7 +19,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use crate::source::FileSource;
 use crate::store::SourceFile;
 pub use exec::{FileScanExec, MISFITS_METRIC};
-pub use metadata::metadata_field;
+pub use metadata::{file_url, metadata_field};
 pub use plan::ScanPlan;
 
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]

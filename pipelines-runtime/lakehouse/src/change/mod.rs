@@ -24,6 +24,8 @@ pub struct TableChange {
     pub(crate) removed: HashSet<String>,
     pub(crate) replaces_all: bool,
     pub(crate) is_compaction: bool,
+    /// Its snapshot names no file that is gone, whose bounds would tell of its rows.
+    pub(crate) is_purge: bool,
     pub(crate) distinct: DistinctCounts,
     /// Entries for the snapshot's summary.
     pub summary: BTreeMap<String, String>,
@@ -43,6 +45,7 @@ impl Table {
             removed: HashSet::new(),
             replaces_all: false,
             is_compaction: false,
+            is_purge: false,
             distinct: DistinctCounts::of(self),
             summary: BTreeMap::new(),
             attachments: Vec::new(),
@@ -83,7 +86,7 @@ impl TableChange {
         self.table.folder.delete_all(names.collect()).await.ok();
     }
 
-    fn changes_files(&self) -> bool {
+    pub fn changes_files(&self) -> bool {
         !self.added.is_empty()
             || !self.removed.is_empty()
             || self.replaces_all && self.table.stored_rows() > 0
@@ -91,7 +94,10 @@ impl TableChange {
 
     /// False for a change of the table's definition or history alone.
     pub fn makes_snapshot(&self) -> bool {
-        self.changes_files() || !self.summary.is_empty() || self.table.snapshot.is_none()
+        self.changes_files()
+            || self.is_purge
+            || !self.summary.is_empty()
+            || self.table.snapshot.is_none()
     }
 
     /// The table's files as they will be.
@@ -106,6 +112,18 @@ impl TableChange {
             ),
         };
         LiveFile::all_of(kept.into_iter().flatten().chain(self.added.iter().cloned()))
+    }
+
+    /// Those of [`Self::files`] that this adds.
+    pub async fn added_files(&self) -> Result<Vec<LiveFile>> {
+        let added: HashSet<_> = self
+            .added
+            .iter()
+            .map(|(_, entry)| entry.file_path())
+            .collect();
+        let mut files = self.files().await?;
+        files.retain(|file| added.contains(file.entry.file_path()));
+        Ok(files)
     }
 
     /// Returns the files as they can be scanned.

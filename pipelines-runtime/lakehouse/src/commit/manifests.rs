@@ -41,6 +41,9 @@ impl TableChange {
             for entry in manifest.live_entries() {
                 let goes = self.removed.contains(entry.file_path());
                 removed.extend(goes.then(|| entry.data_file().clone()));
+                if goes && self.is_purge {
+                    continue;
+                }
                 let status = if goes {
                     ManifestStatus::Deleted
                 } else {
@@ -85,7 +88,9 @@ impl TableChange {
         };
         let all = self.table.manifests().await?.iter();
         let rewritten: Vec<_> = all
-            .filter(|manifest| merges && is_small(&manifest.listed) || loses_files(manifest))
+            .filter(|manifest| {
+                self.is_purge || merges && is_small(&manifest.listed) || loses_files(manifest)
+            })
             .collect();
         listed.retain(|kept| {
             !rewritten

@@ -52,8 +52,22 @@ impl Entry {
         }
     }
 
-    /// False if the table exists by now.
-    async fn stage_creation(&self, table: &TableMetadata) -> Result<bool> {
+    /// False if `new` exists by now, or this does not.
+    pub async fn rename_to(&self, new: &Self) -> Result<bool> {
+        new.create_schema().await?;
+        let name = |entry: &Self| json!({"namespace": [entry.schema], "name": entry.table});
+        let body = json!({"source": name(self), "destination": name(new)});
+        let reply = self
+            .catalog
+            .call(Method::POST, &["tables", "rename"], &[], Some(&body))
+            .await?;
+        match reply.status {
+            StatusCode::CONFLICT | StatusCode::NOT_FOUND => Ok(false),
+            _ => self.catalog.accepted(reply).await.map(|_| true),
+        }
+    }
+
+    async fn create_schema(&self) -> Result<()> {
         let (catalog, path) = (&self.catalog, self.path());
         if catalog
             .call(Method::GET, &path[..2], &[], None)
@@ -69,6 +83,13 @@ impl Entry {
                 catalog.accepted(created).await?;
             }
         }
+        Ok(())
+    }
+
+    /// False if the table exists by now.
+    async fn stage_creation(&self, table: &TableMetadata) -> Result<bool> {
+        let (catalog, path) = (&self.catalog, self.path());
+        self.create_schema().await?;
         let staged = json!({
             "name": self.table,
             "location": table.location(),

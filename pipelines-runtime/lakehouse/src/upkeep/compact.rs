@@ -17,6 +17,8 @@ pub enum Compaction {
     Routine,
     /// Every small file, every deleted row, and every file of an earlier partitioning.
     Thorough,
+    /// As `Thorough`, and its snapshot keeps no trace of the files that are gone.
+    Purge,
 }
 
 impl Table {
@@ -39,7 +41,7 @@ impl Table {
         for (partition, files) in partitions {
             match (partition, how) {
                 (None, Compaction::Routine) => {}
-                (None, Compaction::Thorough) => groups.push(files),
+                (None, _) => groups.push(files),
                 (Some(_), _) if self.sort_columns().is_empty() => groups.extend(into_bins(
                     worth_joining(files, how, target_bytes),
                     target_bytes,
@@ -54,7 +56,8 @@ impl Table {
         if groups.iter().map(Vec::len).sum::<usize>() == file_count {
             change.distinct = Default::default();
         }
-        change.is_compaction = !groups.is_empty();
+        change.is_purge = how == Compaction::Purge && self.exists();
+        change.is_compaction = change.is_purge || !groups.is_empty();
         change.remove(groups.iter().flatten());
         let order = self.sort_columns();
         let chores = groups.iter().map(|group| self.rewriting(group, &order));
@@ -73,7 +76,7 @@ impl Table {
 /// The files of one partition that are to be written again, the oldest first.
 fn worth_joining(mut files: Vec<LiveFile>, how: Compaction, target_bytes: u64) -> Vec<LiveFile> {
     let is_small = |file: &LiveFile| file.size() < target_bytes / 4 * 3;
-    if how == Compaction::Thorough {
+    if how != Compaction::Routine {
         files.retain(|file| is_small(file) || !file.deletes.is_empty());
         return files;
     }
