@@ -21,8 +21,12 @@
 //! }
 //! ```
 
+#![warn(missing_docs)]
+
 mod cli;
 pub mod prelude;
+mod testing;
+mod threads;
 
 pub use datafusion::{self, arrow};
 pub use pipelines_macros::{
@@ -32,6 +36,7 @@ pub use pipelines_macros::{
 #[doc(hidden)]
 pub use pipelines_runtime::registry as __registry;
 pub use pipelines_runtime::{Context, FileReader, Format, KafkaReader};
+pub use testing::Test;
 pub use {chrono, pipelines_runtime::spark_sql::functions};
 
 #[cfg(feature = "mimalloc")]
@@ -51,6 +56,8 @@ pub fn launch() -> ! {
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
-#[doc = include_str!("../docs/guide.md")]
+#[doc = include_str!("../docs/tutorial.md")]
+#[doc = include_str!("../docs/testing.md")]
+#[doc = include_str!("../docs/moving.md")]
 #[doc = include_str!("../docs/rust.md")]
 struct Manual;

@@ -156,6 +156,8 @@ pub struct Declarations<Q> {
     pub datasets: Vec<Dataset<Q>>,
     pub flows: Vec<(DatasetName, Flow<Q>)>,
     pub externals: Vec<ExternalTable>,
+    /// Each statement or function as it was written, by where it starts.
+    pub texts: BTreeMap<Location, String>,
     /// Datasets whose definitions have errors. Reading one of them is no further error.
     pub broken: Vec<DatasetName>,
 }
@@ -166,6 +168,7 @@ impl<Q> Default for Declarations<Q> {
             datasets: Vec::new(),
             flows: Vec::new(),
             externals: Vec::new(),
+            texts: BTreeMap::new(),
             broken: Vec::new(),
         }
     }

@@ -1,7 +1,7 @@
 //! Errors in a pipeline's definitions: what is wrong, where, and what to do about it.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
@@ -42,9 +42,20 @@ impl Location {
         Self { width, ..self }
     }
 
-    fn source_line(&self, root: &Path) -> Option<String> {
+    /// The place of the first line of `text` that has `words`, or of its start.
+    pub(crate) fn line_with(&self, words: &str, text: &str) -> Self {
+        let line = text.lines().position(|line| line.contains(words));
+        self.within(line.unwrap_or(0) as u64 + 1, 1)
+    }
+
+    /// Its file, as it is found from the project's folder.
+    pub fn path_from(&self, root: &Path) -> Option<PathBuf> {
         let mut files = root.ancestors().map(|folder| folder.join(&*self.file));
-        let text = files.find_map(|file| std::fs::read_to_string(file).ok())?;
+        files.find(|file| file.is_file())
+    }
+
+    fn source_line(&self, root: &Path) -> Option<String> {
+        let text = std::fs::read_to_string(self.path_from(root)?).ok()?;
         let mut lines = text.trim_start_matches('\u{feff}').lines();
         lines.nth(self.line.checked_sub(1)?).map(str::to_owned)
     }
@@ -94,7 +105,6 @@ impl Diagnostic {
         }
     }
 
-    /// Gives the error a place, unless it already has a more exact one.
     /// What [`Self::from_text`] takes apart. It has no place.
     pub fn to_text(&self) -> String {
         match &self.hint {
@@ -103,6 +113,7 @@ impl Diagnostic {
         }
     }
 
+    /// Gives the error a place, unless it already has a more exact one.
     pub fn at(mut self, location: &Location) -> Self {
         self.location.get_or_insert_with(|| location.clone());
         self

@@ -3,7 +3,7 @@
 use petgraph::Direction::{Incoming, Outgoing};
 use petgraph::algo::{astar, has_path_connecting, kosaraju_scc};
 use petgraph::graph::DiGraph;
-use petgraph::visit::{Dfs, EdgeFiltered, EdgeRef, Walker};
+use petgraph::visit::{Dfs, EdgeFiltered, EdgeRef, Visitable, Walker};
 
 use crate::{DatasetId, Diagnostic, Pipeline};
 
@@ -45,6 +45,21 @@ impl Graph {
     /// Whether rows of `from` can end up in `to`. True of a dataset and itself.
     pub fn reaches(&self, from: DatasetId, to: DatasetId) -> bool {
         has_path_connecting(&self.edges, from, to, None)
+    }
+
+    /// `ids`, and all that they read, however indirectly.
+    pub(crate) fn upstream(&self, ids: &[DatasetId]) -> Vec<DatasetId> {
+        let reversed = petgraph::visit::Reversed(&self.edges);
+        Dfs::from_parts(ids.to_vec(), self.edges.visit_map())
+            .iter(reversed)
+            .collect()
+    }
+
+    /// `ids`, and all that reads them, however indirectly.
+    pub(crate) fn downstream(&self, ids: &[DatasetId]) -> Vec<DatasetId> {
+        Dfs::from_parts(ids.to_vec(), self.edges.visit_map())
+            .iter(&self.edges)
+            .collect()
     }
 
     /// Every dataset that streams from `source`, however indirectly, and `source` itself.

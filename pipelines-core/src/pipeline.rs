@@ -1,6 +1,6 @@
 //! A pipeline as it was declared: every dataset, with the flows that write it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Index;
 
 use itertools::Itertools;
@@ -20,6 +20,7 @@ pub struct Pipeline<Q> {
     ids: HashMap<DatasetName, DatasetId>,
     broken: HashSet<DatasetName>,
     externals: HashMap<DatasetName, Sql>,
+    texts: BTreeMap<Location, String>,
 }
 
 impl<Q> Pipeline<Q> {
@@ -32,6 +33,7 @@ impl<Q> Pipeline<Q> {
             ids: HashMap::new(),
             broken,
             externals: HashMap::new(),
+            texts: declarations.texts,
         };
         for dataset in declarations.datasets {
             errors.keep(pipeline.add_dataset(dataset));
@@ -170,6 +172,15 @@ impl<Q> Pipeline<Q> {
             .iter()
             .enumerate()
             .map(|(index, dataset)| (DatasetId::new(index), dataset))
+    }
+
+    /// The statements and functions that declare a dataset and its flows, with where each starts.
+    pub fn texts_of(&self, id: DatasetId) -> impl Iterator<Item = (&Location, &String)> {
+        let flows = self[id].flows.iter().map(|flow| &flow.location);
+        let places = std::iter::once(&self[id].location).chain(flows);
+        places
+            .filter_map(|at| self.texts.range(..=at).next_back())
+            .dedup()
     }
 
     pub fn id_of(&self, name: &DatasetName) -> Option<DatasetId> {

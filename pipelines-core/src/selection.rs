@@ -1,17 +1,29 @@
 //! Which tables a run refreshes, and how.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use crate::{
-    DatasetId, Diagnostic, Diagnostics, Graph, Namespace, Pipeline, TableOptions, split_name,
-};
+use crate::selector::{find_table, select};
+use crate::{DatasetId, Diagnostic, Diagnostics, Graph, Namespace, Pipeline, TableOptions};
 
 /// The refresh flags, as they were given.
 #[derive(Clone, Debug, Default)]
 pub struct RefreshRequest {
     pub refresh: Vec<String>,
     pub full_refresh: Vec<String>,
+    /// Of the tables that `select` and `exclude` leave.
     pub full_refresh_all: bool,
+    pub select: Vec<String>,
+    pub exclude: Vec<String>,
+}
+
+impl RefreshRequest {
+    /// Whether the graph must be known to tell which tables it means.
+    pub fn follows_edges(&self) -> bool {
+        self.select
+            .iter()
+            .chain(&self.exclude)
+            .any(|text| text.contains('+'))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,18 +42,9 @@ impl Selection {
         request: &RefreshRequest,
         pipeline: &Pipeline<Q>,
         namespace: &Namespace,
+        graph: &Graph,
     ) -> Result<Self, Diagnostics> {
-        let mut chosen = HashMap::new();
-        if request.refresh.is_empty() && request.full_refresh.is_empty() {
-            for (id, dataset) in pipeline
-                .datasets()
-                .filter(|(_, dataset)| dataset.is_stored())
-            {
-                let full = request.full_refresh_all && dataset.options.allows_reset();
-                chosen.insert(id, if full { Refresh::Full } else { Refresh::Usual });
-            }
-        }
-        let mut errors = Diagnostics::default();
+        let (mut chosen, mut errors) = (HashMap::new(), Diagnostics::default());
         let lists = [
             (&request.refresh, Refresh::Usual),
             (&request.full_refresh, Refresh::Full),
@@ -60,7 +63,35 @@ impl Selection {
                 }
             }
         }
+        let [selected, excluded] = [&request.select, &request.exclude].map(|texts| {
+            let ids = texts
+                .iter()
+                .filter_map(|text| errors.keep(select(text, pipeline, namespace, graph)));
+            HashSet::<_>::from_iter(ids.flatten())
+        });
+        let means_all = chosen.is_empty() && request.select.is_empty();
+        for (id, dataset) in pipeline.datasets() {
+            if excluded.contains(&id) {
+                chosen.remove(&id);
+            } else if dataset.is_stored() && (means_all || selected.contains(&id)) {
+                let full = request.full_refresh_all && dataset.options.allows_reset();
+                chosen
+                    .entry(id)
+                    .or_insert(if full { Refresh::Full } else { Refresh::Usual });
+            }
+        }
         errors.or_ok(Self(chosen))
+    }
+
+    pub fn everything<Q>(pipeline: &Pipeline<Q>) -> Self {
+        let stored = pipeline
+            .datasets()
+            .filter(|(_, dataset)| dataset.is_stored());
+        Self(stored.map(|(id, _)| (id, Refresh::Usual)).collect())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     /// Extends each full refresh to the tables that stream from it, which would otherwise get its
@@ -102,33 +133,6 @@ impl Selection {
             .iter()
             .filter(|(_, refresh)| **refresh == Refresh::Full)
             .map(|(id, _)| *id)
-    }
-}
-
-/// A stored dataset, by the name that a user typed.
-pub fn find_table<Q>(
-    text: &str,
-    pipeline: &Pipeline<Q>,
-    namespace: &Namespace,
-) -> Result<DatasetId, Diagnostic> {
-    let parts = split_name(text);
-    let (table, name) = (
-        namespace.qualify(&parts)?,
-        pipeline.qualify(&parts, namespace)?,
-    );
-    match pipeline.id_of(&table).or_else(|| pipeline.id_of(&name)) {
-        Some(id) if pipeline[id].is_stored() => Ok(id),
-        Some(_) => Err(
-            Diagnostic::new(format!("`{name}` is a view, which is not stored"))
-                .hint("refresh the tables that read it"),
-        ),
-        None => Err(
-            Diagnostic::new(format!("the pipeline has no table `{}`", text.trim())).hint(
-                pipeline
-                    .suggest(&name, &[])
-                    .unwrap_or("`pipelines graph` lists them".into()),
-            ),
-        ),
     }
 }
 

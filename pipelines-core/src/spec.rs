@@ -3,27 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use globset::GlobBuilder;
 use serde::Deserialize;
-use walkdir::WalkDir;
 
+use crate::folder::matching_files;
 use crate::name::check_folder_name;
-use crate::{Conf, Diagnostic, Location, Namespace, did_you_mean};
+use crate::{Conf, Diagnostic, Location, Namespace, did_you_mean, yaml};
 
 const FILE_NAMES: [&str; 4] = [
     "pipeline.yml",
     "pipeline.yaml",
     "spark-pipeline.yml",
     "spark-pipeline.yaml",
-];
-const KEYS: [&str; 7] = [
-    "name",
-    "storage",
-    "catalog",
-    "rest_catalog",
-    "schema",
-    "configuration",
-    "libraries",
 ];
 const DEFAULT_LIBRARY: &str = "transformations/**";
 
@@ -69,6 +59,40 @@ struct SpecFile {
     schema: Option<String>,
     configuration: Option<BTreeMap<String, String>>,
     libraries: Option<Vec<Library>>,
+    environments: Option<BTreeMap<String, Environment>>,
+}
+
+#[derive(Deserialize)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "keys such as `storage: dev-warehouse`"
+)]
+struct Environment {
+    storage: Option<String>,
+    rest_catalog: Option<RestCatalogSpec>,
+    #[serde(alias = "database")]
+    schema: Option<String>,
+    configuration: Option<BTreeMap<String, String>>,
+}
+
+impl SpecFile {
+    fn enter(&mut self, name: &str) -> Result<(), Diagnostic> {
+        let mut all = self.environments.take().unwrap_or_default();
+        let environment = all.remove(name).ok_or_else(|| {
+            let hint =
+                did_you_mean(name, all.keys()).unwrap_or("add it under `environments`".to_owned());
+            Diagnostic::new(format!("the spec has no environment `{name}`")).hint(hint)
+        })?;
+        // With the usual catalog, other storage would still change the usual tables.
+        if environment.storage.is_some() || environment.rest_catalog.is_some() {
+            self.rest_catalog = environment.rest_catalog;
+        }
+        self.storage = environment.storage.or(self.storage.take());
+        self.schema = environment.schema.or(self.schema.take());
+        let settings = environment.configuration.unwrap_or_default();
+        self.configuration.get_or_insert_default().extend(settings);
+        Ok(())
+    }
 }
 
 #[derive(Deserialize)]
@@ -110,7 +134,8 @@ impl Spec {
         }
     }
 
-    pub fn load(file: &Path) -> Result<Self, Diagnostic> {
+    /// With the keys of `environment` in place of the usual ones.
+    pub fn load(file: &Path, environment: Option<&str>) -> Result<Self, Diagnostic> {
         let unreadable =
             |error| Diagnostic::new(format!("cannot read {}: {error}", file.display()));
         let text = std::fs::read_to_string(file).map_err(unreadable)?;
@@ -121,13 +146,12 @@ impl Spec {
             .canonicalize()
             .map_err(unreadable)?;
         let location = Location::new(file.file_name().unwrap_or_default().to_string_lossy(), 1, 1);
-        let parsed: SpecFile = serde_norway::from_str(text.trim_start_matches('\u{feff}'))
-            .map_err(|error| yaml_error(&error, &location))?;
+        let mut parsed: SpecFile = yaml::parse(&text, "spec", &location)?;
+        if let Some(name) = environment {
+            parsed.enter(name)?;
+        }
 
-        let line_of = |key: &str| {
-            let line = text.lines().position(|line| line.contains(key));
-            location.within(line.unwrap_or(0) as u64 + 1, 1)
-        };
+        let line_of = |key: &str| location.line_with(key, &text);
         let schema = parsed.schema.unwrap_or_else(|| "default".to_owned());
         check_folder_name(&schema).map_err(|error| error.at(&line_of(&schema)))?;
         let mut conf = Conf::default();
@@ -149,6 +173,11 @@ impl Spec {
             libraries: parsed.libraries.map(includes),
             location,
         })
+    }
+
+    /// Puts `folder` in the place of its warehouse and catalog.
+    pub fn store_in(&mut self, folder: &Path) {
+        (self.storage, self.rest_catalog) = (folder.display().to_string(), None);
     }
 
     /// The start of the spec file.
@@ -176,7 +205,7 @@ impl Spec {
             } else {
                 pattern.join("/")
             };
-            files.extend(matching_sql_files(&start, &pattern).map_err(|error| {
+            files.extend(matching_files(&start, &pattern, &["sql"]).map_err(|error| {
                 Diagnostic::new(format!("cannot list the library `{include}`: {error}"))
                     .at(&self.location)
                     .hint("paths under `libraries` start from the spec's folder")
@@ -184,50 +213,4 @@ impl Spec {
         }
         Ok(files)
     }
-}
-
-fn matching_sql_files(
-    start: &Path,
-    pattern: &str,
-) -> Result<Vec<PathBuf>, Box<dyn std::error::Error>> {
-    let glob = GlobBuilder::new(pattern)
-        .literal_separator(true)
-        .build()?
-        .compile_matcher();
-    // Editors keep backups and lock files under hidden names.
-    let is_visible = |entry: &walkdir::DirEntry| {
-        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
-    };
-    let mut files = Vec::new();
-    for entry in WalkDir::new(start)
-        .follow_links(true)
-        .into_iter()
-        .filter_entry(is_visible)
-    {
-        let path = entry?.into_path();
-        let is_sql = path
-            .extension()
-            .is_some_and(|ending| ending.eq_ignore_ascii_case("sql"));
-        if is_sql && path.is_file() && glob.is_match(path.strip_prefix(start)?) {
-            files.push(path.canonicalize()?);
-        }
-    }
-    Ok(files)
-}
-
-fn yaml_error(error: &serde_norway::Error, start: &Location) -> Diagnostic {
-    let text = error.to_string();
-    let message = text.split(" at line ").next().unwrap_or(&text);
-    let place = error
-        .location()
-        .map(|at| start.within(at.line() as u64, at.column() as u64));
-    let unknown = message
-        .strip_prefix("unknown field `")
-        .and_then(|rest| rest.split('`').next());
-    let mut diagnostic = Diagnostic::new(format!(
-        "invalid spec: {}",
-        message.replace("field `", "key `")
-    ));
-    diagnostic.hint = unknown.and_then(|key| did_you_mean(key, KEYS));
-    diagnostic.at(place.as_ref().unwrap_or(start))
 }

@@ -14,6 +14,7 @@ pub fn registration(declaration: &Declaration) -> TokenStream {
         role,
         ident,
         function,
+        body,
         options,
         doc,
         rules,
@@ -67,6 +68,10 @@ pub fn registration(declaration: &Declaration) -> TokenStream {
     let query = function
         .as_ref()
         .map_or_else(|| quote!(None), query_function);
+    let item = match body {
+        Some(body) => format!("fn {ident}(…) {body}"),
+        None => format!("struct {ident};"),
+    };
     submit(quote!(registry::Registration {
         role: registry::Role::#role,
         name: #name,
@@ -74,6 +79,7 @@ pub fn registration(declaration: &Declaration) -> TokenStream {
         properties: &[#(#properties),*],
         rules: &[#(#rules),*],
         query: #query,
+        item: #item,
     }))
 }
 

@@ -48,6 +48,8 @@ pub struct Declaration {
     pub ident: Ident,
     /// `None` for a table that is declared without a query.
     pub function: Option<Signature>,
+    /// The function's block, as it was written.
+    pub body: Option<String>,
     pub options: Options,
     pub doc: Option<String>,
     pub rules: Vec<Rule>,
@@ -140,6 +142,10 @@ impl Declaration {
             )),
         };
         Ok(Self {
+            body: match item {
+                Item::Fn(function) => function.block.brace_token.span.join().source_text(),
+                _ => None,
+            },
             role,
             ident: ident.clone(),
             function,

@@ -3,22 +3,27 @@
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
+use bytes::Bytes;
+use chrono::{DateTime, Utc};
 use datafusion::catalog::TableProvider;
 use datafusion::datasource::MemTable;
-use futures::{StreamExt, TryStreamExt};
+use futures::{Stream, StreamExt, TryStreamExt};
 use object_store::ObjectStoreExt;
+use pipelines_core::Diagnostic;
 use pipelines_lakehouse::LakehouseError;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::Project;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::refresh::ExpectationCount;
 use crate::repair::Repair;
-use crate::run::{DatasetReport, RunReport};
+use crate::run::{DatasetReport, RunReport, Status};
 
 const FOLDER: &str = ".events";
 const COLUMNS: &str = "timestamp TIMESTAMP, pipeline STRING, run_id STRING, event STRING, dataset STRING, \
     status STRING, refresh STRING, reason STRING, rows_written BIGINT, rows_deleted BIGINT, rows_quarantined BIGINT, \
-    duration_ms BIGINT, misfits BIGINT, \
+    started_at TIMESTAMP, duration_ms BIGINT, misfits BIGINT, \
     expectations ARRAY<STRUCT<name: STRING, action: STRING, passed: BIGINT, failed: BIGINT, `view`: STRING>>, \
     unmatched ARRAY<STRUCT<`table`: STRING, `rows`: BIGINT>>, error STRING";
 
@@ -48,7 +53,7 @@ pub(crate) fn of_run(report: &RunReport) -> Value {
         .iter()
         .map(|dataset| dataset.tally.rows_written)
         .sum();
-    json!({"event": "run", "status": report.status, "rows_written": rows_written, "duration_ms": report.duration_ms})
+    json!({"event": "run", "status": report.status, "rows_written": rows_written, "started_at": report.started_at, "duration_ms": report.duration_ms})
 }
 
 pub(crate) async fn record(project: &Project, events: Vec<Value>) -> Result<()> {
@@ -76,8 +81,8 @@ pub(crate) async fn record(project: &Project, events: Vec<Value>) -> Result<()> 
     Ok(())
 }
 
-/// The events of every pipeline in the warehouse, the oldest first.
-pub(crate) async fn read(project: &Project) -> Result<Arc<dyn TableProvider>> {
+/// The content of each file of the log, the newest first.
+async fn files(project: &Project) -> Result<impl Stream<Item = Result<Bytes>>> {
     let (warehouse, store) = (
         &project.tables.warehouse,
         &project.tables.warehouse.services.store,
@@ -88,15 +93,63 @@ pub(crate) async fn read(project: &Project) -> Result<Arc<dyn TableProvider>> {
         .try_collect();
     let mut files: Vec<_> = listed.await.map_err(LakehouseError::from)?;
     files.retain(|file: &object_store::path::Path| file.extension() == Some("jsonl"));
-    files.sort();
+    files.sort_by(|a, b| b.cmp(a));
     let contents = futures::stream::iter(files)
-        .map(|file| async move { store.get(&file).await?.bytes().await });
-    let contents: Vec<_> = contents
+        .map(move |file| async move { store.get(&file).await?.bytes().await });
+    Ok(contents
         .buffered(16)
-        .try_collect()
-        .await
-        .map_err(LakehouseError::from)?;
+        .map_err(|error| LakehouseError::from(error).into()))
+}
 
+/// A line of the log.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Event {
+    pub timestamp: DateTime<Utc>,
+    pub started_at: Option<DateTime<Utc>>,
+    pipeline: String,
+    pub run_id: String,
+    pub event: String,
+    pub dataset: Option<String>,
+    pub status: Option<Status>,
+    pub refresh: Option<String>,
+    pub reason: String,
+    pub rows_written: u64,
+    pub duration_ms: u64,
+    pub expectations: Vec<ExpectationCount>,
+    pub error: Option<String>,
+}
+
+impl Project {
+    /// This pipeline's events in its last `runs` runs and repairs, the oldest first.
+    pub async fn recent_events(&self, runs: usize) -> Result<Vec<Event>, Error> {
+        let (mut files, mut found) = (files(self).await?.boxed(), Vec::new());
+        while found.len() < runs
+            && let Some(content) = files.try_next().await?
+        {
+            let events = serde_json::Deserializer::from_slice(&content)
+                .into_iter::<Event>()
+                .collect::<Result<Vec<_>, _>>();
+            let events = events.map_err(|error| {
+                Error::failed(Diagnostic::new(format!(
+                    "cannot read the event log: {error}"
+                )))
+            })?;
+            found.extend(
+                events
+                    .first()
+                    .is_some_and(|event| event.pipeline == self.spec.name)
+                    .then_some(events),
+            );
+        }
+        Ok(found.into_iter().rev().flatten().collect())
+    }
+}
+
+/// The events of every pipeline in the warehouse, the oldest first.
+pub(crate) async fn read(project: &Project) -> Result<Arc<dyn TableProvider>> {
+    let mut contents: Vec<_> = files(project).await?.boxed().try_collect().await?;
+    contents.reverse();
     let schema: Arc<Schema> = pipelines_spark_sql::parse_schema(COLUMNS)?.into();
     let reader = arrow::json::ReaderBuilder::new(schema.clone())
         .build(std::io::Cursor::new(contents.concat()))?;

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use itertools::Itertools;
-use pipelines_core::{Declarations, Diagnostic, Diagnostics, Pipeline, Spec, Sql};
+use pipelines_core::{DatasetKind, Declarations, Diagnostic, Diagnostics, Pipeline, Spec, Sql};
 use pipelines_lakehouse::Services;
 
 use crate::catalog::open_warehouse;
@@ -17,6 +17,7 @@ use crate::run::{Observer, RunEvent};
 use crate::session::Sessions;
 use crate::sources::Brokers;
 use crate::tables::Tables;
+use crate::testing::Fixtures;
 
 /// A flow's query. Only calling it tells the two kinds apart.
 #[derive(Clone, Debug)]
@@ -45,6 +46,8 @@ pub struct Project {
     pub(crate) workers: Workers,
     pub(crate) run_id: String,
     pub(crate) brokers: Arc<Brokers>,
+    /// In a test, all that there is to read.
+    pub(crate) fixtures: Option<Fixtures>,
     pub(crate) is_continuous: AtomicBool,
     observer: OnceLock<Observer>,
     repairs: OnceLock<Repairs>,
@@ -58,18 +61,19 @@ impl Project {
 
     /// As [`Self::load`], with the chance to wrap or replace the store, the clock and the ids.
     pub fn load_with(spec: Spec, adapt: impl FnOnce(&mut Services)) -> Result<Arc<Self>, Error> {
-        Self::open(spec, None, adapt)
+        Self::open(spec, None, None, adapt)
     }
 
     /// As [`Self::load`], for work that is done by the executors of the scheduler at `url`.
     #[cfg(feature = "cluster")]
     pub fn load_for_cluster(spec: Spec, url: &str) -> Result<Arc<Self>, Error> {
-        Self::open(spec, Some(crate::cluster::Driver::at(url)?), |_| {})
+        Self::open(spec, Some(crate::cluster::Driver::at(url)?), None, |_| {})
     }
 
-    fn open(
+    pub(crate) fn open(
         spec: Spec,
         cluster: Option<Arc<dyn Cluster>>,
+        fixtures: Option<Fixtures>,
         adapt: impl FnOnce(&mut Services),
     ) -> Result<Arc<Self>, Error> {
         let in_spec = |error: Diagnostic| Error::invalid(error.at(spec.location()));
@@ -94,6 +98,14 @@ impl Project {
         let (mut found, mut errors) = (Declarations::default(), Diagnostics::default());
         registry::declare_all(&spec, &mut found, &mut errors);
         pipelines_core::sql::read_files(&spec, &mut found, &mut errors);
+        if fixtures.is_some() {
+            // A test sends nothing. It gets a table of what would be sent.
+            let sinks = found
+                .datasets
+                .iter_mut()
+                .filter(|dataset| dataset.kind == DatasetKind::Sink);
+            sinks.for_each(|sink| sink.kind = DatasetKind::StreamingTable);
+        }
         let pipeline = Pipeline::assemble(found, &mut errors);
         let schemas = pipeline
             .datasets()
@@ -119,6 +131,7 @@ impl Project {
             run_id,
             brokers: workers.brokers.clone(),
             workers,
+            fixtures,
             is_continuous: false.into(),
             observer: OnceLock::new(),
             repairs: OnceLock::new(),
@@ -127,6 +140,11 @@ impl Project {
 
     pub fn spec(&self) -> &Spec {
         &self.spec
+    }
+
+    /// Fails if a statement or an attribute is wrong in itself.
+    pub fn check_declarations(&self) -> Result<(), Error> {
+        self.errors.clone().or_ok(()).map_err(Error::Invalid)
     }
 
     pub fn run_id(&self) -> &str {

@@ -7,6 +7,8 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use pipelines_core::RefreshRequest;
 use pipelines_runtime::{Gap, Repairs, RunOptions};
 
+const SHARED: &str = "Options of every command";
+
 /// Declarative data pipelines in Rust and SQL, written to Iceberg tables.
 #[derive(Parser)]
 #[command(name = "pipelines", version)]
@@ -14,21 +16,24 @@ pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
     /// The spec file [default: pipeline.yml in this folder or above it]
-    #[arg(long, global = true, value_name = "FILE")]
+    #[arg(long, global = true, help_heading = SHARED, value_name = "FILE")]
     pub spec: Option<PathBuf>,
+    /// One of the spec's `environments`
+    #[arg(long, global = true, help_heading = SHARED, value_name = "NAME", env = "PIPELINES_ENV")]
+    pub env: Option<String>,
     /// Overrides a value of the spec's `configuration`
-    #[arg(long, global = true, value_name = "KEY=VALUE", value_parser = key_and_value)]
+    #[arg(long, global = true, help_heading = SHARED, value_name = "KEY=VALUE", value_parser = key_and_value)]
     pub conf: Vec<(String, String)>,
     /// The memory to stay within, such as 2g or 512m [default: 3/4 of the machine's or its cgroup's]
-    #[arg(long, global = true, value_name = "SIZE", value_parser = memory_size)]
+    #[arg(long, global = true, help_heading = SHARED, value_name = "SIZE", value_parser = memory_size)]
     pub memory_limit: Option<usize>,
     /// The Cargo profile to build a Rust project in [default: this binary's own]
-    #[arg(long, global = true, value_name = "NAME")]
+    #[arg(long, global = true, help_heading = SHARED, value_name = "NAME")]
     pub profile: Option<String>,
     /// Has the executors of this scheduler do the work, as in http://127.0.0.1:50050
     #[arg(
         long,
-        global = true,
+        global = true, help_heading = SHARED,
         value_name = "URL",
         env = "PIPELINES_REMOTE",
         hide_env_values = true
@@ -66,6 +71,23 @@ pub enum Command {
         /// Takes the warehouse for empty, and so needs neither it nor credentials
         #[arg(long)]
         offline: bool,
+        /// Prints each error as an annotation for GitHub Actions too
+        #[arg(long, conflicts_with = "json")]
+        github: bool,
+    },
+    /// Runs the project's tests, which are the YAML files in tests/
+    Test {
+        /// Only those with this in their name or their file's
+        filter: Option<String>,
+    },
+    /// Writes one HTML page of the graph, the definitions and recent runs
+    Report {
+        /// The file to write
+        #[arg(long, value_name = "FILE", default_value = "report.html")]
+        out: PathBuf,
+        /// How many runs to look back on
+        #[arg(long, value_name = "COUNT", default_value_t = 30, value_parser = clap::value_parser!(u16).range(1..=1000))]
+        runs: u16,
     },
     /// Says what `run` would do to each table, and why
     Plan {
@@ -76,13 +98,16 @@ pub enum Command {
     },
     /// Prints the datasets and what each one reads
     Graph {
+        /// How to print it
         #[arg(long, value_enum, default_value_t = GraphFormat::Text)]
         format: GraphFormat,
     },
     /// Runs a read-only SQL query on the stored tables
     Query {
+        /// A query in Spark SQL
         #[arg(allow_hyphen_values = true)]
         sql: String,
+        /// How to print the rows
         #[arg(long, value_enum, default_value_t = RowFormat::Table)]
         format: RowFormat,
     },
@@ -146,6 +171,11 @@ pub enum Command {
         #[arg(long)]
         allow_data_loss: bool,
     },
+    /// Prints a script that completes commands and flags in a shell
+    Completions {
+        /// The shell that it is for
+        shell: clap_complete::Shell,
+    },
     /// Serves as a part of a cluster, for `run --remote`
     #[command(subcommand)]
     Cluster(super::cluster::Role),
@@ -156,13 +186,19 @@ pub struct RunArgs {
     /// The project's folder
     #[arg(conflicts_with = "spec")]
     pub folder: Option<PathBuf>,
+    /// Only these datasets: NAME, a wildcard such as gold.*, +NAME with all it reads, NAME+ with all that reads it
+    #[arg(long, short, value_name = "DATASETS", value_delimiter = ',')]
+    select: Vec<String>,
+    /// Leaves out these, written as for --select
+    #[arg(long, value_name = "DATASETS", value_delimiter = ',')]
+    exclude: Vec<String>,
     /// Refreshes only these tables
     #[arg(long, value_name = "TABLES", value_delimiter = ',')]
     refresh: Vec<String>,
     /// Builds these tables again from their sources, with the tables that stream from them
     #[arg(long, value_name = "TABLES", value_delimiter = ',')]
     full_refresh: Vec<String>,
-    /// Builds every table again, but for those whose `pipelines.reset.allowed` is false
+    /// Builds every selected table again, but for those whose `pipelines.reset.allowed` is false
     #[arg(long, conflicts_with_all = ["refresh", "full_refresh"])]
     full_refresh_all: bool,
     /// Prints the result as one JSON object
@@ -228,6 +264,8 @@ impl RunArgs {
             refresh: self.refresh.clone(),
             full_refresh: self.full_refresh.clone(),
             full_refresh_all: self.full_refresh_all,
+            select: self.select.clone(),
+            exclude: self.exclude.clone(),
         }
     }
 }

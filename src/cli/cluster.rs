@@ -18,6 +18,7 @@ pub enum Role {
     },
     /// Reads, computes and writes for a scheduler, and waits for it if need be
     Executor {
+        /// The scheduler to take tasks from
         #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:50050")]
         scheduler: String,
         /// An address of this machine that the scheduler, the other executors and the run can reach

@@ -11,9 +11,16 @@ use super::output::note;
 
 type File = (&'static str, &'static str);
 
-const COMMON: [File; 4] = [
+const COMMON: [File; 5] = [
+    (
+        "tests/revenue.yml",
+        include_str!("../templates/revenue.yml"),
+    ),
     ("pipeline.yml", include_str!("../templates/pipeline.yml")),
-    (".gitignore", "/warehouse\n/target\n"),
+    (
+        ".gitignore",
+        "/warehouse\n/dev-warehouse\n/report.html\n/target\n",
+    ),
     (
         "landing/orders/day-1.csv",
         include_str!("../templates/day-1.csv"),

@@ -36,7 +36,7 @@ pub fn verify(views: &[Verified], as_json: bool) -> Result<Exit, Error> {
     } else {
         views
             .iter()
-            .try_for_each(|view| print(format!("{}: {}", view.name, describe(&view.verdict))))?;
+            .try_for_each(|view| print(format!("{}: {}", view.name, view.verdict)))?;
     }
     if differing == 0 {
         return Ok(Exit::Success);
@@ -46,30 +46,6 @@ pub fn verify(views: &[Verified], as_json: bool) -> Result<Exit, Error> {
         counted(differing as u64, "view")
     ));
     Ok(Exit::Failed)
-}
-
-fn describe(verdict: &Verdict) -> String {
-    match verdict {
-        Verdict::Equal => "equals its query".to_owned(),
-        Verdict::Skipped { reason } => format!("not checked, as {reason}"),
-        Verdict::Differs {
-            missing,
-            extra,
-            missing_rows,
-            extra_rows,
-        } => {
-            let rows = missing_rows
-                .iter()
-                .map(|row| format!("\n  missing: {row}"))
-                .chain(extra_rows.iter().map(|row| format!("\n  extra:   {row}")));
-            format!(
-                "differs, with {} missing and {} extra{}",
-                counted(*missing as u64, "row"),
-                HumanCount(*extra as u64),
-                String::from_iter(rows)
-            )
-        }
-    }
 }
 
 pub fn history(entries: &[HistoryEntry], as_json: bool) -> Result<(), Error> {

@@ -3,31 +3,33 @@
 mod args;
 mod cluster;
 mod delete;
+mod errors;
 mod graph;
 mod handover;
+mod help;
 mod init;
 mod inspect;
 mod output;
 mod progress;
+mod report;
 mod rows;
 mod run;
 mod summary;
+mod test;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use clap::Parser;
+use clap::FromArgMatches;
 use pipelines_core::{Diagnostic, RefreshRequest, Spec};
 use pipelines_runtime::spark_sql::AsOf;
 use pipelines_runtime::{Error, Project, panic};
-use serde_json::json;
 
 use self::args::{Cli, Command};
-use self::output::{counted, note, print};
+use self::errors::Audience;
+use self::output::{note, print};
 use self::progress::Progress;
-
-/// Plans and expressions are walked recursively. Only the pages that are touched are ever used.
-const STACK_BYTES: usize = 64 << 20;
+use crate::threads::{STACK_BYTES, on_all_cores};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Binary {
@@ -43,17 +45,20 @@ enum Exit {
 }
 
 pub fn main(binary: Binary) -> ! {
-    let cli = Cli::parse();
+    let cli =
+        Cli::from_arg_matches(&help::command().get_matches()).unwrap_or_else(|error| error.exit());
     panic::install_hook();
-    let wants_json = cli.command.run_args().is_some_and(|run| run.json);
-    let (mut root, mut run_id) = (PathBuf::new(), None);
+    let mut audience = Audience::of(&cli.command);
     let result = match &cli.command {
         Command::Init { name, rust } => init::create_project(name, *rust).map(|()| Exit::Success),
+        Command::Completions { shell } => {
+            output::write_out(&help::completions(*shell)).map(|_| Exit::Success)
+        }
         Command::Cluster(_) => serve(cli, binary),
         _ => find_spec(&cli).map_err(Error::invalid).and_then(|file| {
-            root = file.parent().map(Path::to_owned).unwrap_or_default();
+            audience.root = file.parent().map(Path::to_owned).unwrap_or_default();
             let project = open_project(&cli, &file, binary)?;
-            run_id = Some(project.run_id().to_owned());
+            audience.run_id = Some(project.run_id().to_owned());
             on_all_cores(async move {
                 project.check_cluster().await?;
                 let exit = execute(cli.command, project.clone()).await;
@@ -62,7 +67,7 @@ pub fn main(binary: Binary) -> ! {
             })
         }),
     };
-    let exit = result.unwrap_or_else(|error| report_error(&error, &root, run_id, wants_json));
+    let exit = result.unwrap_or_else(|error| audience.tell(&error));
     output::exit(exit as i32)
 }
 
@@ -110,16 +115,23 @@ fn find_spec(cli: &Cli) -> Result<PathBuf, Diagnostic> {
 }
 
 fn open_project(cli: &Cli, spec_file: &Path, binary: Binary) -> Result<Arc<Project>, Error> {
-    let mut spec = Spec::load(spec_file).map_err(Error::invalid)?;
+    let mut spec = Spec::load(
+        spec_file,
+        cli.env.as_deref().filter(|name| !name.is_empty()),
+    )
+    .map_err(Error::invalid)?;
     hand_over(cli, &spec.root, binary)?;
     for (key, value) in &cli.conf {
         spec.conf.set(key, value).map_err(Error::invalid)?;
     }
-    if let Command::DryRun { offline: true, .. } = cli.command {
-        // A dry run writes nothing, so this folder never comes to be.
-        let nowhere =
-            std::env::temp_dir().join(format!("pipelines-offline-{}", std::process::id()));
-        (spec.storage, spec.rest_catalog) = (nowhere.display().to_string(), None);
+    if matches!(
+        cli.command,
+        Command::DryRun { offline: true, .. } | Command::Test { .. }
+    ) {
+        // Neither writes to the warehouse, so this folder never comes to be.
+        spec.store_in(
+            &std::env::temp_dir().join(format!("pipelines-offline-{}", std::process::id())),
+        );
     }
     let project = match cli.remote.as_ref().filter(|_| cli.command.uses_cluster()) {
         Some(url) => cluster::load(spec, url)?,
@@ -130,22 +142,6 @@ fn open_project(cli: &Cli, spec_file: &Path, binary: Binary) -> Result<Arc<Proje
     Ok(project)
 }
 
-fn on_all_cores(
-    work: impl Future<Output = Result<Exit, Error>> + Send + 'static,
-) -> Result<Exit, Error> {
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .enable_all()
-        .thread_stack_size(STACK_BYTES)
-        .build();
-    let runtime = runtime.map_err(|error| {
-        Error::failed(Diagnostic::new(format!("cannot start threads: {error}")))
-    })?;
-    let result = runtime.block_on(runtime.spawn(work));
-    // An interrupted scan may still be reading, and nothing depends on it.
-    runtime.shutdown_background();
-    result.unwrap_or_else(|error| Err(Error::failed(panic::describe(&*error.into_panic()))))
-}
-
 async fn execute(command: Command, project: Arc<Project>) -> Result<Exit, Error> {
     let (progress, everything) = (
         Progress::new(&project.spec().root),
@@ -153,7 +149,9 @@ async fn execute(command: Command, project: Arc<Project>) -> Result<Exit, Error>
     );
     project.observe(Arc::new(move |event| progress.show(event)));
     match command {
-        Command::Init { .. } | Command::Cluster(_) => unreachable!("it opens no project"),
+        Command::Init { .. } | Command::Completions { .. } | Command::Cluster(_) => {
+            unreachable!("it opens no project")
+        }
         Command::Run {
             run,
             allow,
@@ -170,6 +168,8 @@ async fn execute(command: Command, project: Arc<Project>) -> Result<Exit, Error>
             dry_run,
         } => delete::delete(&project, &table, &condition, downstream, dry_run).await?,
         Command::DryRun { run, .. } => run::dry_run(&project, &run).await?,
+        Command::Test { filter } => return test::test(&project, &filter.unwrap_or_default()).await,
+        Command::Report { out, runs } => report::write(&project, &out, runs.into()).await?,
         Command::Graph { format } => print(graph::render(
             &project.validate(&everything).await?.outline(),
             format,
@@ -234,29 +234,4 @@ async fn execute(command: Command, project: Arc<Project>) -> Result<Exit, Error>
         )),
     }
     Ok(Exit::Success)
-}
-
-fn report_error(error: &Error, root: &Path, run_id: Option<String>, wants_json: bool) -> Exit {
-    let diagnostics = error.diagnostics();
-    diagnostics
-        .iter()
-        .for_each(|diagnostic| note(format!("{}\n", diagnostic.render(root))));
-    if diagnostics.iter().len() > 1 {
-        note(format!(
-            "Found {}.",
-            counted(diagnostics.iter().len() as u64, "error")
-        ));
-    }
-    if wants_json {
-        let describe = |error: &Diagnostic| {
-            let at = error.location.as_ref();
-            json!({"message": error.message, "file": at.map(|at| &*at.file), "line": at.map(|at| at.line), "column": at.map(|at| at.column), "hint": error.hint})
-        };
-        let errors: Vec<_> = diagnostics.iter().map(describe).collect();
-        print(json!({"run_id": run_id, "status": "failed", "datasets": [], "errors": errors})).ok();
-    }
-    match error {
-        Error::Invalid(_) => Exit::Invalid,
-        Error::Failed(_) => Exit::Failed,
-    }
 }

@@ -14,3 +14,11 @@ async fn orders(ctx: &Context) -> Result<DataFrame> {
 fn main() {
     pipelines::main()
 }
+
+#[test]
+fn an_order_needs_a_positive_amount() {
+    pipelines::Test::new()
+        .given("landing/orders", "order_id,amount\n1,10.00\n2,-3.00")
+        .run("orders")
+        .assert_rows("orders", "order_id\n1");
+}

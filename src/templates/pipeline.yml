@@ -2,3 +2,6 @@ name: "{{name}}"
 storage: warehouse
 configuration:
   landing: landing/orders
+environments:
+  dev:
+    storage: dev-warehouse

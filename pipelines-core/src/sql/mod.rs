@@ -59,6 +59,7 @@ pub fn read_files<Q: From<Sql>>(
         };
         for statement in statements {
             errors.keep(file.read_statement(&statement));
+            file.found.texts.insert(statement.location, statement.text);
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Work on stored tables outside a run.
 
+mod compare;
 mod delete;
 mod drop;
 mod history;
@@ -10,11 +11,13 @@ mod readers;
 mod restore;
 mod verify;
 
+pub use compare::Verdict;
+pub(crate) use compare::compare_rows;
 pub use delete::{Deleted, Deletion, Downstream};
 pub use history::HistoryEntry;
 use pipelines_core::{DatasetName, Diagnostic, split_name};
 pub use restore::Restored;
-pub use verify::{Verdict, Verified};
+pub use verify::Verified;
 
 use crate::Project;
 use crate::error::{Fault, Result};

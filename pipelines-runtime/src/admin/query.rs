@@ -7,7 +7,7 @@ use datafusion::prelude::DataFrame;
 use pipelines_core::{DatasetName, Diagnostic, Location};
 
 use crate::Project;
-use crate::context::{Context, Reader};
+use crate::context::Context;
 use crate::error::{Error, Fault, FaultKind};
 use crate::execute::Executor;
 use crate::plans::in_order;
@@ -34,11 +34,7 @@ impl Project {
             .substitute(sql, &Location::new("", 1, 1))
             .map_err(placeless)?;
         let resolver = Resolver::new(self.clone(), Mode::Run, None);
-        let context = Context::new(
-            Reader::nobody(&resolver),
-            &self.spec.namespace,
-            &Arc::new(self.spec.conf.clone()),
-        )?;
+        let context = Context::of_nobody(&resolver)?;
         let plan = context
             .plan_sql(&sql, None)
             .await

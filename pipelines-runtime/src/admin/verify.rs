@@ -1,8 +1,6 @@
 //! `verify`: computes each view again from the inputs that it last read, and compares.
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
-use arrow::compute::{cast, concat_batches};
-use arrow::datatypes::{DataType, Float64Type};
+use arrow::array::Array;
 use datafusion::functions_aggregate::count::count_all;
 use datafusion::logical_expr::{
     Expr, LogicalPlan, LogicalPlanBuilder, WindowFrameUnits, WindowFunctionDefinition, col, lit,
@@ -12,41 +10,21 @@ use pipelines_core::DatasetKind;
 use pipelines_lakehouse::ScanOptions;
 use serde::Serialize;
 
-use crate::changes::difference;
+use super::compare::{Verdict, compare_rows};
 use crate::error::{Error, Result};
 use crate::execute::Executor;
 use crate::incremental::Maintenance;
-use crate::plans::{RowComparer, columns_of, filter, scan_of, shaped_as};
-use crate::quality::{describe_values, with_verdicts};
+use crate::plans::{columns_of, filter, scan_of};
+use crate::quality::with_verdicts;
 use crate::refresh::Fingerprint;
 use crate::resolve::{ResolvedDataset, Validated};
 use crate::sources::{Binding, Input, Memory, Purpose, visit};
-
-const SHOWN_ROWS: usize = 10;
-/// Sums of floats depend on their order, in the last few digits.
-const FLOAT_TOLERANCE: f64 = 1e-9;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Verified {
     pub name: String,
     #[serde(flatten)]
     pub verdict: Verdict,
-}
-
-#[derive(Clone, Debug, Serialize)]
-#[serde(tag = "status", rename_all = "snake_case")]
-pub enum Verdict {
-    Equal,
-    Skipped {
-        reason: String,
-    },
-    /// The first few of each kind of row are shown.
-    Differs {
-        missing: usize,
-        extra: usize,
-        missing_rows: Vec<String>,
-        extra_rows: Vec<String>,
-    },
 }
 
 impl Validated {
@@ -140,33 +118,7 @@ impl Validated {
             table.scan(table.files().await?, ScanOptions::default()),
         )?;
         let bound = binding.bind(&judged).await?;
-        let computed = shaped_as(filter(bound.clone(), keeps)?, stored.schema())?;
-
-        // Rows that differ only in their floats end up next to each other.
-        let differing = difference(computed, stored)?;
-        let mut order: Vec<_> = columns_of(&differing)
-            .into_iter()
-            .zip(table.columns().fields())
-            .filter(|(_, field)| !field.data_type().is_nested())
-            .collect();
-        order.sort_by_key(|(_, field)| field.data_type().is_floating());
-        let differing = LogicalPlanBuilder::new(differing);
-        let differing = if order.is_empty() {
-            differing
-        } else {
-            differing.sort_by(Vec::from_iter(order.into_iter().map(|(column, _)| column)))?
-        };
-        let batches = executor.collect(&differing.build()?).await?;
-        let Some(first) = batches.first() else {
-            return Ok(Verdict::Equal);
-        };
-        let names = table
-            .columns()
-            .fields()
-            .iter()
-            .map(|field| field.name().as_str())
-            .collect();
-        match compare(&concat_batches(first.schema_ref(), &batches)?, names)? {
+        match compare_rows(filter(bound.clone(), keeps)?, stored, &executor).await? {
             Verdict::Differs { .. } if has_ties(&executor, &bound).await? => {
                 skipped("rows tie in a window's ORDER BY, so more than one result is right")
             }
@@ -218,66 +170,4 @@ async fn has_ties(executor: &Executor, plan: &LogicalPlan) -> Result<bool> {
         }
     }
     Ok(false)
-}
-
-fn compare(rows: &RecordBatch, names: Vec<&str>) -> Result<Verdict> {
-    let (columns, is_computed) = (
-        &rows.columns()[..names.len()],
-        rows.column(names.len()).as_boolean(),
-    );
-    let (floats, exact): (Vec<_>, Vec<_>) = columns
-        .iter()
-        .partition(|column| column.data_type().is_floating());
-    let (exact, floats) = (
-        RowComparer::within(exact)?,
-        floats
-            .into_iter()
-            .map(|column| cast(column, &DataType::Float64))
-            .collect::<Result<Vec<ArrayRef>, _>>()?,
-    );
-    let is_close = |a: usize, b: usize| {
-        floats
-            .iter()
-            .map(|column| column.as_primitive::<Float64Type>())
-            .all(|column| {
-                let (x, y) = (column.value(a), column.value(b));
-                column.is_null(a) == column.is_null(b)
-                    && (column.is_null(a)
-                        || x.total_cmp(&y).is_eq()
-                        || (x - y).abs() <= FLOAT_TOLERANCE * x.abs().max(y.abs()).max(1.0))
-            })
-    };
-    let mut unmatched: Vec<usize> = Vec::new();
-    for row in 0..rows.num_rows() {
-        let mut alike = unmatched
-            .iter()
-            .enumerate()
-            .rev()
-            .take_while(|(_, other)| exact.same(row, **other))
-            .take(64);
-        match alike.find(|(_, other)| {
-            is_computed.value(**other) != is_computed.value(row) && is_close(row, **other)
-        }) {
-            Some((place, _)) => drop(unmatched.remove(place)),
-            None => unmatched.push(row),
-        }
-    }
-    let (missing, extra): (Vec<_>, Vec<_>) = unmatched
-        .into_iter()
-        .partition(|row| is_computed.value(*row));
-    let shown = |rows: &[usize]| {
-        rows.iter()
-            .take(SHOWN_ROWS)
-            .map(|row| describe_values(names.iter().copied().zip(columns), *row))
-            .collect::<Result<_>>()
-    };
-    Ok(match missing.len() + extra.len() {
-        0 => Verdict::Equal,
-        _ => Verdict::Differs {
-            missing: missing.len(),
-            extra: extra.len(),
-            missing_rows: shown(&missing)?,
-            extra_rows: shown(&extra)?,
-        },
-    })
 }

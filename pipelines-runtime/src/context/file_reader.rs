@@ -7,10 +7,14 @@ use pipelines_core::Location;
 
 use super::Context;
 
+/// What a source's files hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
+    /// With a header, unless an option says otherwise.
     Csv,
+    /// Objects, one after another or in an array.
     Json,
+    /// Columns are matched by name.
     Parquet,
     /// A row for each line, in the column `value`.
     Text,
@@ -39,6 +43,7 @@ impl<'a> FileReader<'a> {
         }
     }
 
+    /// Without it, each file's name tells.
     pub fn format(self, format: Format) -> Self {
         self.option("format", &format!("{format:?}").to_lowercase())
     }
@@ -65,6 +70,7 @@ impl<'a> FileReader<'a> {
         }
     }
 
+    /// The rows of the files.
     pub fn load(self) -> BoxFuture<'a, Result<DataFrame>> {
         let Self {
             context,

@@ -6,7 +6,6 @@ use futures::future::BoxFuture;
 use pipelines_core::{Location, secret};
 
 use super::Context;
-use super::relations::read_kafka;
 
 /// A read of Kafka topics that is being set up. It ends with [`Self::load`].
 #[must_use]
@@ -43,8 +42,13 @@ impl<'a> KafkaReader<'a> {
         self.option(key, &secret::reference(variable))
     }
 
+    /// The records, with Spark's columns.
     pub fn load(self) -> BoxFuture<'a, Result<DataFrame>> {
-        let plan = read_kafka(&self.options, true);
-        self.context.frame(self.at, async { plan })
+        let Self {
+            context,
+            options,
+            at,
+        } = self;
+        context.frame(at, async move { context.read_kafka(&options, true).await })
     }
 }

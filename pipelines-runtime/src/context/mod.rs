@@ -4,8 +4,10 @@
 
 mod external;
 mod file_reader;
+mod fixtures;
 mod kafka_reader;
 mod relations;
+mod sources;
 
 use std::sync::{Arc, Mutex};
 
@@ -81,6 +83,16 @@ impl Context {
             session,
             view_checks: Mutex::default(),
         })
+    }
+
+    /// For a query that is no flow's.
+    pub(crate) fn of_nobody(resolver: &Arc<Resolver>) -> Result<Self, Fault> {
+        let spec = &resolver.project.spec;
+        Self::new(
+            Reader::nobody(resolver),
+            &spec.namespace,
+            &Arc::new(spec.conf.clone()),
+        )
     }
 
     /// Calls the query of `flow`, for which this context was made.

@@ -1,22 +1,15 @@
-//! Turns what a query names into plans: datasets, stored tables, files, topics and the event log.
+//! Turns what a query names into plans: datasets, stored tables and table functions.
 
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
-
-use arrow::datatypes::Schema;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::TableReference;
 use pipelines_core::{DatasetId, DatasetKind, Diagnostic, Location, did_you_mean};
-use pipelines_kafka::KafkaSource;
 use pipelines_spark_sql::{AsOf, Query, Relation, Target};
 
 use super::Context;
 use super::external;
 use crate::error::{Fault, FaultKind, Result, place_of};
 use crate::plans::scan_of;
-use crate::plans::{columns_of, project};
-use crate::sources::{FileInput, Input, Memory, Settling, Source, TableInput, snapshot_at};
-use pipelines_files::OnChange;
+use crate::sources::{Input, Source, TableInput, snapshot_at};
 
 const FORMATS: [&str; 4] = ["csv", "json", "parquet", "text"];
 pub(super) const SKIP_CHANGE_COMMITS: &str = "skipChangeCommits";
@@ -106,7 +99,7 @@ impl Context {
                     "`read_files` takes one path".to_owned(),
                     "write read_files('folder', format => 'json')",
                 ),
-                ("read_kafka", []) => read_kafka(options, *streaming),
+                ("read_kafka", []) => self.read_kafka(options, *streaming).await,
                 ("read_kafka", _) => invalid(
                     "`read_kafka` takes only named options".to_owned(),
                     "write read_kafka(bootstrapServers => 'host:9092', subscribe => 'topic')",
@@ -141,7 +134,7 @@ impl Context {
                 .is_ok_and(|name| pipeline.id_of(&name).is_some())
     }
 
-    pub(super) async fn read_table(
+    pub(crate) async fn read_table(
         &self,
         parts: &[String],
         streaming: bool,
@@ -155,6 +148,11 @@ impl Context {
             .qualify(parts, &self.namespace)
             .map_err(Fault::invalid)?;
         let skip_change_commits = skips_change_commits(options)?;
+        if let Some(fixtures) = &resolver.project.fixtures
+            && let Some(given) = self.given_table(fixtures, &name, streaming).await?
+        {
+            return Ok(given);
+        }
         let id = resolver.project.pipeline.id_of(&name);
         if id.is_some_and(|id| resolver.project.pipeline[id].kind == DatasetKind::Sink) {
             return invalid(
@@ -261,75 +259,6 @@ impl Context {
             .alias(TableReference::bare(name.table()))?
             .build()?)
     }
-
-    pub(super) async fn read_file_source(
-        &self,
-        path: &str,
-        options: &[(String, String)],
-        streaming: bool,
-        with_metadata: bool,
-    ) -> Result<LogicalPlan> {
-        let resolver = &self.reader.resolver;
-        let mut files = FileInput::new(&resolver.project, path, options, self.conf.time_zone())?;
-        if resolver.project.is_continuous.load(Ordering::Relaxed) {
-            files.settling = if streaming {
-                Settling::LeaveOut
-            } else {
-                Settling::WaitForAll
-            };
-        }
-        let mut columns = match files.source.declared_schema() {
-            Some(declared) => declared,
-            None => {
-                let memory = self.reader.memory.as_deref().map(|(stored, flow)| Memory {
-                    table: &stored.table,
-                    flow,
-                });
-                match (
-                    files.infer(streaming, memory).await,
-                    files.source.hinted_schema(),
-                ) {
-                    (Err(_), Some(hinted)) if resolver.is_dry_run() => hinted,
-                    (inferred, _) => inferred?,
-                }
-            }
-        };
-        let is_traced = streaming && files.source.on_change() == OnChange::Replace;
-        let own_columns = columns.fields().len() + usize::from(with_metadata);
-        if with_metadata || is_traced {
-            let fields = columns
-                .fields()
-                .iter()
-                .cloned()
-                .chain([pipelines_files::metadata_field().into()]);
-            columns = Arc::new(Schema::new(Vec::from_iter(fields)));
-        }
-        let source = Source::Files(files.into());
-        let scan = Input {
-            source,
-            streaming,
-            columns,
-        }
-        .into_plan()?;
-        match own_columns < scan.schema().fields().len() {
-            true => project(
-                scan.clone(),
-                columns_of(&scan).into_iter().take(own_columns),
-            ),
-            false => Ok(scan),
-        }
-    }
-}
-
-pub(super) fn read_kafka(options: &[(String, String)], streaming: bool) -> Result<LogicalPlan> {
-    let source = KafkaSource::new(options)
-        .map_err(|error| Fault::from(error).with_kind(FaultKind::Invalid))?;
-    Input {
-        source: Source::Kafka(source.into()),
-        streaming,
-        columns: pipelines_kafka::columns(),
-    }
-    .into_plan()
 }
 
 fn skips_change_commits(options: &[(String, String)]) -> Result<bool> {

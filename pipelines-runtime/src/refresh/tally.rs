@@ -21,7 +21,7 @@ pub struct Tally {
 }
 
 /// Of the rows that were checked in this run.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize)]
 pub struct ExpectationCount {
     pub name: String,
     pub action: Action,

@@ -19,6 +19,9 @@ pub(crate) fn declare_all(spec: &Spec, found: &mut Declarations<Query>, errors: 
     registrations.sort_by_key(|registration| registration.name.location());
     let conf = Arc::new(spec.conf.clone());
     for registration in registrations {
+        found
+            .texts
+            .insert(registration.name.location(), registration.text());
         let declared = registration.declare(spec, &conf, found);
         errors.keep(declared.map_err(|error| error.at(&registration.name.location())));
     }
@@ -41,6 +44,15 @@ impl Registration {
             .iter()
             .find(|(name, _)| *name == key)
             .map(|(_, text)| text)
+    }
+
+    fn text(&self) -> String {
+        let options = self.options.iter().filter(|(key, _)| *key != "comment");
+        let lines = options.map(|(key, value)| match value.text {
+            "" => format!("// {key}\n"),
+            text => format!("// {key} = {text:?}\n"),
+        });
+        String::from_iter(lines) + self.item
     }
 
     fn declare(

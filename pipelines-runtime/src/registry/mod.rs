@@ -62,6 +62,8 @@ pub struct Registration {
     pub properties: &'static [(&'static str, &'static str)],
     pub rules: &'static [(&'static str, Text, RuleKind)],
     pub query: Option<QueryFunction>,
+    /// As it was written, for the report.
+    pub item: &'static str,
 }
 
 inventory::collect!(Registration);

@@ -12,12 +12,13 @@ mod sink;
 mod stored;
 mod streaming;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-pub(crate) use dataset::{ResolvedDataset, ResolvedFlow, resolve_dataset};
+pub(crate) use dataset::{ResolvedDataset, ResolvedFlow, ResolvedView, resolve_dataset};
 pub(crate) use effect::Effect;
 use pipelines_core::{
-    DatasetId, DatasetKind, Diagnostic, Graph, Refresh, RefreshRequest, Selection,
+    DatasetId, DatasetKind, Diagnostic, Diagnostics, Graph, Refresh, RefreshRequest, Selection,
 };
 pub(crate) use resolver::{Mode, Resolver};
 use serde::Serialize;
@@ -37,6 +38,7 @@ pub struct Validated {
     /// Without the full refreshes that an earlier one, or a restore, made necessary.
     asked: Selection,
     pub(crate) datasets: Resolved,
+    pub(crate) views: HashMap<DatasetId, Arc<ResolvedView>>,
 }
 
 /// A dataset as `dry-run` and `graph` show it.
@@ -83,7 +85,9 @@ impl Project {
                 Diagnostic::new("the pipeline defines no table").hint(hint),
             ));
         }
-        let mut selection = Selection::new(request, &self.pipeline, &self.spec.namespace)
+        let mut selection = self
+            .select(request, mode)
+            .await
             .map_err(|unknown| Error::Invalid(errors.clone().or_ok(()).err().unwrap_or(unknown)))?;
         let (asked, mut retries) = (selection.clone(), Retries::default());
         let (resolver, datasets, graph) = loop {
@@ -113,7 +117,8 @@ impl Project {
         errors.extend(graph.cycles(&self.pipeline));
         errors.extend(resolver.view_errors());
         let is_reported = |fault: &Fault| match fault.kind {
-            FaultKind::Invalid => true,
+            // A test's rows need suit only the datasets that it runs, which fail at their turn.
+            FaultKind::Invalid => self.fixtures.is_none(),
             FaultKind::Data | FaultKind::Passing | FaultKind::Lost => mode == Mode::DryRun,
             FaultKind::Conflict
             | FaultKind::Diverged
@@ -134,8 +139,28 @@ impl Project {
                 selection,
                 asked,
                 datasets,
+                views: resolver.views(),
             })
             .map_err(Error::Invalid)
+    }
+
+    async fn select(
+        self: &Arc<Self>,
+        request: &RefreshRequest,
+        mode: Mode,
+    ) -> Result<Selection, Diagnostics> {
+        let graph = match request.follows_edges() {
+            true => Resolver::of_everything(self, mode).await.graph(),
+            false => Graph::of(&self.pipeline),
+        };
+        let selection = Selection::new(request, &self.pipeline, &self.spec.namespace, &graph)?;
+        if selection.is_empty() && self.errors.is_empty() && self.fixtures.is_none() {
+            let diagnostic = Diagnostic::new("no table is selected");
+            return Err(diagnostic
+                .hint("a view is not stored; NAME+ selects the tables that read it")
+                .into());
+        }
+        Ok(selection)
     }
 
     fn faults_in(&self, datasets: &Resolved) -> impl Iterator<Item = Fault> {

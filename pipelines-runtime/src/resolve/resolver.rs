@@ -39,7 +39,7 @@ pub(crate) struct Resolver {
 
 struct State {
     graph: Graph,
-    /// Each view that has been resolved, with its plan if that is the same for every reader.
+    /// Each view that has been resolved, with its last reader's plan if it has one.
     views: HashMap<DatasetId, Option<Arc<ResolvedView>>>,
     view_errors: Vec<Diagnostic>,
 }
@@ -70,6 +70,22 @@ impl Resolver {
             columns,
             state: Mutex::new(state),
         })
+    }
+
+    /// One that has resolved every dataset, as for a run of them all.
+    pub async fn of_everything(project: &Arc<Project>, mode: Mode) -> Arc<Self> {
+        let resolver = Self::new(
+            project.clone(),
+            mode,
+            Some(Selection::everything(&project.pipeline)),
+        );
+        resolver.resolve_all().await;
+        resolver
+    }
+
+    pub fn views(&self) -> HashMap<DatasetId, Arc<ResolvedView>> {
+        let views = self.state().views.clone().into_iter();
+        views.filter_map(|(id, view)| Some((id, view?))).collect()
     }
 
     pub fn is_dry_run(&self) -> bool {
@@ -257,7 +273,12 @@ impl Resolver {
         async move {
             let (name, known) = (
                 &self.project.pipeline[id].name,
-                self.state().views.get(&id).cloned().flatten(),
+                self.state()
+                    .views
+                    .get(&id)
+                    .cloned()
+                    .flatten()
+                    .filter(|view| view.suits_any_reader()),
             );
             self.add_read(id, reader.dataset, streaming, known.is_some())?;
             if let Some(view) = known {
@@ -282,16 +303,9 @@ impl Resolver {
             .await;
             let mut state = self.state();
             let resolved = resolved.map(Arc::new);
-            state.views.insert(
-                id,
-                resolved
-                    .as_ref()
-                    .ok()
-                    .filter(|view| view.suits_any_reader())
-                    .cloned(),
-            );
+            state.views.insert(id, resolved.as_ref().ok().cloned());
             resolved.map_err(|fault| match fault.kind {
-                FaultKind::Invalid => {
+                FaultKind::Invalid if self.project.fixtures.is_none() => {
                     state.view_errors.extend(
                         fault
                             .map(|error| error.at(&self.project.pipeline[id].location).about(name))

@@ -208,6 +208,7 @@ async fn refresh_and_report(
     options: RunOptions,
 ) -> (DatasetId, DatasetReport) {
     let (id, name, start) = (job.id, &project.pipeline[job.id].name, Instant::now());
+    let started_at = project.now();
     project.tell(RunEvent::Started {
         name: name.to_string(),
         rows: job.writes.rows_so_far.clone(),
@@ -257,6 +258,7 @@ async fn refresh_and_report(
                 }
             }
         };
+    report.started_at = Some(started_at);
     report.duration_ms = start.elapsed().as_millis() as u64;
     (id, report)
 }

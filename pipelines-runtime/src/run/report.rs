@@ -4,11 +4,11 @@ use std::fmt;
 
 use chrono::{DateTime, Utc};
 use pipelines_core::Diagnostic;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::refresh::Tally;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Succeeded,
@@ -45,6 +45,9 @@ pub struct DatasetReport {
     /// `None` when the table was left as it was by a failure.
     pub refresh: Option<RefreshKind>,
     pub reason: String,
+    /// `None` if its turn never came.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started_at: Option<DateTime<Utc>>,
     pub duration_ms: u64,
     #[serde(flatten)]
     pub tally: Tally,
@@ -61,6 +64,7 @@ impl DatasetReport {
             status,
             refresh: None,
             reason: reason.into(),
+            started_at: None,
             duration_ms: 0,
             tally: Tally::default(),
             error: None,

@@ -51,7 +51,7 @@ impl Folder {
     }
 
     fn spec(&self) -> Spec {
-        Spec::load(&self.path("pipeline.yml")).unwrap()
+        Spec::load(&self.path("pipeline.yml"), None).unwrap()
     }
 
     pub fn project(&self) -> Arc<Project> {

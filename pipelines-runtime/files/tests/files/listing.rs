@@ -124,7 +124,8 @@ fn bad_options_are_explained() {
         project
             .source(&[("cloudFiles.allowOverwrites", "TRUE")])
             .unwrap()
-            .allows_overwrites()
+            .on_change()
+            == pipelines_files::OnChange::Append
     );
 }
 

@@ -89,7 +89,13 @@ impl Project {
         let table = source.provider(&listing.root, listing.files, Arc::new(schema.finish()));
         let config = SessionConfig::new().with_target_partitions(self.partitions);
         let state = SessionContext::new_with_config(config).state();
-        block_on(table.scan(&state, projection.as_ref(), &[], None))
+        block_on(datafusion::catalog::TableProvider::scan(
+            &*table,
+            &state,
+            projection.as_ref(),
+            &[],
+            None,
+        ))
     }
 
     pub fn batches(&self, options: Options) -> Result<Vec<RecordBatch>> {

@@ -23,7 +23,7 @@ pub fn session(time_zone: &str) -> SessionState {
     let spec = folder.path().join("pipeline.yml");
     let text = format!("name: test\nconfiguration:\n  spark.sql.session.timeZone: {time_zone:?}\n");
     std::fs::write(&spec, text).unwrap();
-    let project = Project::load(Spec::load(&spec).unwrap()).unwrap();
+    let project = Project::load(Spec::load(&spec, None).unwrap()).unwrap();
     project.session().unwrap()
 }
 

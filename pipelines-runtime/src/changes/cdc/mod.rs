@@ -59,6 +59,17 @@ fn is_bound(name: &str) -> bool {
 }
 
 impl CdcPlan {
+    /// What an event gives a column of the table.
+    pub fn value_of(&self, name: &str) -> Option<&Expr> {
+        let place = self
+            .columns
+            .iter()
+            .position(|column| same_name(column.name(), name));
+        place
+            .map(|place| &self.values[place])
+            .or(is_bound(name).then_some(&self.sequence))
+    }
+
     /// The columns that the table gets from events like `source`.
     pub fn produced_columns(
         cdc: &Cdc,

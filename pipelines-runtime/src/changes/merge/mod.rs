@@ -57,6 +57,13 @@ fn is_of(expression: &Expr, side: &DFSchema) -> bool {
 }
 
 impl MergePlan {
+    /// What its clauses set the table's column at `place` to.
+    pub fn assigned_to(&self, place: usize) -> impl Iterator<Item = &Expr> {
+        self.clauses
+            .iter()
+            .filter_map(move |clause| clause.assigned.get(&place))
+    }
+
     /// `source` has the source's alias.
     pub fn new(
         merge: &Merge,
