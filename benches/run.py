@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import chart
+import cluster
 import first_runs
 import later_runs
 import rivals
@@ -27,6 +28,7 @@ ALL: list[Callable[[Bench], None]] = [
     later_runs.small_runs,
     rivals.rust,
     rivals.spark,
+    cluster.executors,
     scale.more_datasets,
     scale.more_files,
     scale.more_rows,

@@ -1,35 +1,37 @@
 //! The threads that pipelines run on.
 
+use std::sync::LazyLock;
+use std::{io, thread};
+
 use pipelines_core::Diagnostic;
 use pipelines_runtime::{Error, panic};
+use tokio::runtime::{Builder, Runtime};
 
 /// Plans and expressions are walked recursively. Only the pages that are touched are ever used.
 pub const STACK_BYTES: usize = 64 << 20;
+
+/// Never shut down. Waiting for it would wait for interrupted scans, and not waiting detaches threads
+/// as they end, which can crash in glibc (its bug 19951).
+static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
+    Builder::new_multi_thread()
+        .enable_all()
+        .thread_stack_size(STACK_BYTES)
+        .build()
+});
 
 /// Waits for `work`, from any thread.
 pub fn on_all_cores<T: Send>(
     work: impl Future<Output = Result<T, Error>> + Send,
 ) -> Result<T, Error> {
-    let no_threads =
-        |error| Error::failed(Diagnostic::new(format!("cannot start threads: {error}")));
-    let run = || {
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .enable_all()
-            .thread_stack_size(STACK_BYTES)
-            .build();
-        let runtime = runtime.map_err(no_threads)?;
-        let result = runtime.block_on(work);
-        // An interrupted scan may still be reading, and nothing depends on it.
-        runtime.shutdown_background();
-        result
+    let no_threads = |error: &io::Error| {
+        Error::failed(Diagnostic::new(format!("cannot start threads: {error}")))
     };
-    std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new()
+    let runtime = RUNTIME.as_ref().map_err(no_threads)?;
+    thread::scope(|scope| {
+        let thread = thread::Builder::new()
             .stack_size(STACK_BYTES)
-            .spawn_scoped(scope, run);
-        thread
-            .map_err(no_threads)?
-            .join()
-            .unwrap_or_else(|cause| Err(Error::failed(panic::describe(&*cause))))
+            .spawn_scoped(scope, || runtime.block_on(work));
+        let ended = thread.map_err(|error| no_threads(&error))?.join();
+        ended.unwrap_or_else(|cause| Err(Error::failed(panic::describe(&*cause))))
     })
 }

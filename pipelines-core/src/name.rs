@@ -161,9 +161,10 @@ pub(crate) fn check_folder_name(part: &str) -> Result<(), Diagnostic> {
     if (1..=MAX_NAME_BYTES).contains(&part.len()) && part.chars().all(allowed) {
         return Ok(());
     }
-    Err(
-        Diagnostic::new(format!("`{part}` cannot name a schema or a table")).hint(format!(
-            "use letters, digits, `_`, `-` and spaces, {MAX_NAME_BYTES} bytes at most"
-        )),
-    )
+    let mut hint =
+        format!("use letters, digits, `_`, `-` and spaces, {MAX_NAME_BYTES} bytes at most");
+    if part.contains(['/', '.']) {
+        hint += "; files are read with read_files('path')";
+    }
+    Err(Diagnostic::new(format!("`{part}` cannot name a schema or a table")).hint(hint))
 }

@@ -58,11 +58,11 @@ pub enum Command {
         run: RunArgs,
         #[command(flatten)]
         allow: Allowances,
-        #[command(flatten)]
-        repairs: RepairArgs,
         /// Goes on as input arrives, until it is stopped
         #[arg(long, conflicts_with_all = ["full_refresh", "full_refresh_all", "skip_file", "skip_offsets", "retry_quarantine"])]
         continuous: bool,
+        #[command(flatten)]
+        repairs: RepairArgs,
     },
     /// Reports every error in the definitions, and writes nothing
     DryRun {

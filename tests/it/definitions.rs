@@ -254,3 +254,41 @@ fn a_pipeline_writes_only_to_its_own_tables_and_reads_any() {
     assert_eq!(project.run(&[]).0["removed"], serde_json::json!([]));
     assert_eq!(project.rows("SELECT * FROM mine"), ["1"]);
 }
+
+#[test]
+fn habits_from_other_tools_get_our_spelling() {
+    let view = |query: &str| format!("CREATE MATERIALIZED VIEW v AS {query}");
+    for (statement, saying) in [
+        (
+            "MERGE INTO t USING events ON true".to_owned(),
+            "CREATE FLOW name AS",
+        ),
+        ("SELECT 1".to_owned(), "CREATE MATERIALIZED VIEW name AS"),
+        (
+            "CREATE LIVE TABLE v AS SELECT 1".to_owned(),
+            "is now a MATERIALIZED VIEW",
+        ),
+        (
+            "CREATE STREAMING TABLE t (EXPECT (id > 0))".to_owned(),
+            "a rule needs a name",
+        ),
+        (
+            "CREATE STREAMING TABLE t (CONSTRAINT k PRIMARY KEY (id))".to_owned(),
+            "a key is UNIQUE",
+        ),
+        (view("SELECT * FROM {{ ref('events') }}"), "no templates"),
+        (view("SELECT id, FROM events"), "comma before FROM"),
+        (
+            view("SELECT * FROM events WATERMARK n DELAY OF INTERVAL 1 DAY"),
+            "no watermarks",
+        ),
+        (view("SELECT * FROM 'in/a.csv'"), "read_files('path')"),
+        (
+            view("SELECT * FROM read_files('in', format = 'csv')"),
+            "format => 'csv'",
+        ),
+        (view("SELECT strftime(current_date(), '%Y')"), "date_format"),
+    ] {
+        project(&[crate::EVENTS, &statement]).refuses(2, &["dry-run"], &[saying]);
+    }
+}

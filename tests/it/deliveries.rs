@@ -39,3 +39,21 @@ fn a_day_is_replaced_and_no_other() {
     assert_eq!(project.run(&[])["zone_lateness"]["rows_deleted"], 4);
     assert_eq!(project.rows("SELECT * FROM zone_lateness"), before);
 }
+
+#[test]
+fn the_workflow_passes_on_it() {
+    let project = Project::copy_of(
+        concat!(env!("CARGO_MANIFEST_DIR"), "/examples/deliveries"),
+        BINARY,
+    );
+    std::fs::remove_dir_all(project.root.join("landing/orders")).unwrap();
+    let workflow = std::fs::read_to_string(project.root.join("github-workflow.yml")).unwrap();
+    let steps: Vec<_> = workflow
+        .lines()
+        .filter_map(|line| line.split_once("run: pipelines "))
+        .collect();
+    assert_eq!(steps.len(), 2);
+    for (_, command) in steps {
+        project.ok(&Vec::from_iter(command.split(' ')));
+    }
+}

@@ -171,7 +171,7 @@ fn a_transaction_at_the_end_of_a_partition_is_no_loss() {
 }
 
 #[test]
-fn expired_offsets_stop_the_flow_and_a_full_refresh_until_the_flow_is_renamed() {
+fn expired_offsets_stop_the_flow_and_a_full_refresh_until_they_are_skipped() {
     let broker = Broker::with(&[("in", 1)]);
     let project = reading(&broker, "subscribe => 'in'");
     broker.send("in", 0..3);
@@ -191,16 +191,22 @@ fn expired_offsets_stop_the_flow_and_a_full_refresh_until_the_flow_is_renamed() 
     project.refuses(
         1,
         &["run"],
-        &["offsets 3 to 4 of `in` partition 0 expired", "new name"],
+        &[
+            "offsets 3 to 4 of `in` partition 0 expired",
+            "--skip-offsets in:0:3-4",
+        ],
     );
     project.refuses(
         1,
         &["run", "--full-refresh", "t"],
         &["offsets 0 to 2 of `in` partition 0"],
     );
-    project.sql(flow("g", &broker, "subscribe => 'in'"));
+    project.refuses(1, &["run", "--skip-offsets", "in:0:3-3"], &["expired"]);
+    project.sql(flow("g RENAMED FROM f", &broker, "subscribe => 'in'"));
+    project.run(&["--skip-offsets", "in:0:3-4"]);
     project.run(&[]);
     assert_eq!(project.rows(TALLY), ["8,4,2"]);
+    assert_eq!(project.logged("skip_offsets"), 1);
 }
 
 #[test]

@@ -2,11 +2,13 @@
 
 mod broker;
 mod cdc;
+mod checks;
 mod cluster;
 mod commands;
 mod concurrency;
 mod continuous;
 mod definitions;
+mod delete;
 mod deliveries;
 mod expectations;
 mod full_refresh;
@@ -16,9 +18,13 @@ mod kafka;
 mod manual;
 mod memory;
 mod merge;
+mod renames;
+mod repairs;
 mod replace;
+mod selection;
 mod streams;
 mod tables;
+mod testing;
 mod upkeep;
 mod views;
 
@@ -39,7 +45,30 @@ fn project(statements: &[&str]) -> Project {
     project
 }
 
+/// [`EVENTS`] with these constraints, and these further options of its source.
+fn events_with(constraints: &str, options: &str) -> String {
+    let events = EVENTS.replace("'csv'", &format!("'csv'{options}"));
+    match constraints {
+        "" => events,
+        _ => events.replace("events AS", &format!("events ({constraints}) AS")),
+    }
+}
+
 impl Project {
+    #[track_caller]
+    fn events(&self) -> Vec<String> {
+        self.rows("SELECT * FROM events")
+    }
+
+    /// How often the event log has `event`.
+    #[track_caller]
+    fn logged(&self, event: &str) -> usize {
+        self.rows(&format!(
+            "SELECT run_id FROM event_log() WHERE event = '{event}'"
+        ))
+        .len()
+    }
+
     /// `rows` are `id,n` with spaces between them.
     fn arrive(&self, name: &str, rows: &str) {
         self.write(

@@ -148,15 +148,15 @@ fn a_moved_source_or_a_renamed_flow_never_reads_everything_again() {
     project.run(&[]);
     crate::harness::copy_folder(&project.root.join("in"), &project.root.join("moved"));
     for (statement, status, saying) in [
-        (flow("renamed", &files("in")), 1, "name the flow `a` again"),
-        (flow("a", &files("moved")), 1, "read `in` again"),
-        (flow("renamed", "events"), 2, "name the flow `b` again"),
+        (flow("renamed", &files("in")), 1, "RENAMED FROM a"),
+        (flow("a", &files("moved")), 1, "renamedFrom => 'in'"),
+        (flow("renamed", "events"), 2, "RENAMED FROM b"),
         (
             flow("b", "mirror"),
             2,
             "has been streaming from `default.events`",
         ),
-        (once("renamed"), 1, "name the flow `c` again"),
+        (once("renamed"), 1, "RENAMED FROM c"),
     ] {
         project.sql([EVENTS, MIRROR, &statement].concat());
         project.refuses(status, &["run"], &[saying]);

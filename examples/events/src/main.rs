@@ -41,3 +41,14 @@ async fn enrich_events(ctx: &Context) -> Result<DataFrame> {
 fn main() {
     pipelines::main()
 }
+
+#[test]
+fn an_event_that_is_sent_twice_counts_once() {
+    let record = r#"{"value": {"event_id": "e1", "user_id": "u1", "amount": 2.50}}"#;
+    pipelines::Test::new()
+        .given("events", &[record, record].join("\n"))
+        .given_file("landing/customers.csv", "landing/customers.csv")
+        .run("*")
+        .assert_rows("gold_user_totals", "user_id,total\nu1,2.50")
+        .assert_rows("enriched_events", "country\nNO\nNO");
+}

@@ -47,3 +47,14 @@ async fn revenue_rollup(ctx: &Context) -> Result<DataFrame> {
     )
     .await
 }
+
+#[test]
+fn negative_revenue_is_never_published() {
+    pipelines::Test::new()
+        .given_typed(
+            "silver.orders",
+            "customer_id STRING, status STRING, amount DECIMAL(10,2), created_at TIMESTAMP",
+            "status,amount\nconfirmed,-1.00\npending,5.00",
+        )
+        .run_fails("gold.daily_revenue", "no_negative_revenue");
+}

@@ -44,3 +44,31 @@ async fn upsert_orders(ctx: &Context) -> Result<DataFrame> {
         current_timestamp().alias("_silver_processed_at"),
     ])
 }
+
+#[test]
+fn the_newest_sound_row_of_an_order_is_kept() {
+    pipelines::Test::new()
+        .given(
+            "landing/orders",
+            "order_id,customer_id,status,amount,created_at
+             1,a,pending,5.00,2026-05-23 10:00:00
+             1,a, Confirmed,5.00,23-05-2026 10:00:00
+             2,b,pending,N/A,2026-05-23 11:00:00",
+        )
+        .run("silver.orders")
+        .assert_rows(
+            "silver.orders",
+            "order_id,status,created_at\n1,confirmed,2026-05-23 10:00:00",
+        )
+        .assert_rows(
+            "silver.orders_quarantine",
+            "order_id,_rejection_reason\n2,numeric_amount",
+        )
+        .assert_counts("silver.orders", "numeric_amount", 2, 1)
+        .given(
+            "landing/orders",
+            "order_id,customer_id,status,amount\n1,a,cancelled,-5.00",
+        )
+        .run("silver.orders")
+        .assert_rows("silver.orders", "order_id,status,amount\n1,cancelled,0.00");
+}

@@ -13,7 +13,9 @@ pub(super) fn parse<Q>(cursor: &mut Cursor, dataset: &mut Dataset<Q>) -> Result<
         dataset.expectations.push(expectation(cursor, name)?);
         return Ok(());
     } else {
-        return Err(cursor.expected("EXPECT, EXPECT TABLE or UNIQUE"));
+        return Err(cursor.expected("EXPECT, EXPECT TABLE or UNIQUE").hint(
+            "CHECK (c) is EXPECT (c) ON VIOLATION FAIL UPDATE, and a key is UNIQUE (columns)",
+        ));
     };
     if cursor.eat("ON VIOLATION") {
         let only =

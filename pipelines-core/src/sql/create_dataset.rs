@@ -12,18 +12,25 @@ impl<Q: From<Sql>> FileReader<'_, Q> {
         let _ = cursor.eat("OR REFRESH") || cursor.eat("OR REPLACE");
         let private = cursor.eat("PRIVATE");
         let temporary = cursor.eat("TEMPORARY") || cursor.eat("TEMP");
-        let kind =
-            if cursor.eat("VIEW") {
-                DatasetKind::View
-            } else if !temporary && cursor.eat("MATERIALIZED VIEW") {
-                DatasetKind::MaterializedView
-            } else if !temporary && cursor.eat("STREAMING TABLE") {
-                DatasetKind::StreamingTable
-            } else {
-                return Err(cursor.expected("MATERIALIZED VIEW, STREAMING TABLE, VIEW or FLOW").hint(
-                "a materialized view equals its query; a streaming table appends what is new",
-            ));
+        let kind = if cursor.eat("VIEW") {
+            DatasetKind::View
+        } else if !temporary && cursor.eat("MATERIALIZED VIEW") {
+            DatasetKind::MaterializedView
+        } else if !temporary && cursor.eat("STREAMING TABLE") {
+            DatasetKind::StreamingTable
+        } else {
+            let hint = match cursor.at("LIVE") || cursor.at("STREAMING LIVE") {
+                true => {
+                    "a LIVE TABLE is now a MATERIALIZED VIEW, and a STREAMING LIVE TABLE a STREAMING TABLE"
+                }
+                false => {
+                    "a materialized view equals its query; a streaming table appends what is new"
+                }
             };
+            return Err(cursor
+                .expected("MATERIALIZED VIEW, STREAMING TABLE, VIEW or FLOW")
+                .hint(hint));
+        };
         cursor.eat("IF NOT EXISTS");
         let location = cursor.location();
         let parts = cursor.name()?;
@@ -99,6 +106,14 @@ fn column_or_constraint<Q>(
 ) -> Result<(), Diagnostic> {
     if cursor.eat("CONSTRAINT") {
         return super::constraint::parse(cursor, dataset);
+    }
+    if ["EXPECT (", "CHECK (", "UNIQUE (", "PRIMARY KEY"]
+        .iter()
+        .any(|rule| cursor.at(rule))
+    {
+        return Err(cursor
+            .expected("a column or CONSTRAINT")
+            .hint("a rule needs a name, as in CONSTRAINT has_id EXPECT (id IS NOT NULL)"));
     }
     let columns = cursor.text_until("a column or CONSTRAINT", &[", CONSTRAINT", ")"])?;
     match &mut dataset.options.schema {

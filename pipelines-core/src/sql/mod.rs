@@ -177,9 +177,15 @@ impl<Q: From<Sql>> FileReader<'_, Q> {
         } else if cursor.eat("CREATE") {
             self.create_dataset(cursor)
         } else {
-            Err(cursor.expected("CREATE, SET or USE").hint(
-                "a pipeline's files only declare datasets and flows; `pipelines query` runs a query",
-            ))
+            let hint = if ["INSERT", "MERGE", "APPLY", "AUTO"]
+                .iter()
+                .any(|word| cursor.at(word))
+            {
+                "this is a flow, and needs a name: put `CREATE FLOW name AS` before it"
+            } else {
+                "to store a query's rows, put `CREATE MATERIALIZED VIEW name AS` before it; `pipelines query` only runs one"
+            };
+            Err(cursor.expected("CREATE, SET or USE").hint(hint))
         }
     }
 

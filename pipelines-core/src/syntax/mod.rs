@@ -27,7 +27,9 @@ pub fn parse_expression(text: &str) -> Result<Expr, SyntaxError> {
 
 /// Parses the whole of `text` as one query, which may end in a semicolon.
 pub fn parse_query(text: &str) -> Result<Box<Query>, SyntaxError> {
-    parse_all(query_tokens(text)?, |parser| {
+    let tokens = query_tokens(text)?;
+    let hint = foreign_habit(&tokens);
+    let parsed = parse_all(tokens, |parser| {
         let starts_query = match &parser.peek_token_ref().token {
             Token::Word(word) => matches!(
                 word.keyword,
@@ -41,6 +43,25 @@ pub fn parse_query(text: &str) -> Result<Box<Query>, SyntaxError> {
         let query = parser.parse_query()?;
         while parser.consume_token(&Token::SemiColon) {}
         Ok(query)
+    });
+    parsed.map_err(|mut error| {
+        error.message.extend(
+            hint.filter(|_| !error.message.contains("\nhint: "))
+                .map(|hint| format!("\nhint: {hint}")),
+        );
+        error
+    })
+}
+
+/// What to write in place of another tool's syntax, if `tokens` seem to have some.
+fn foreign_habit(tokens: &[TokenWithSpan]) -> Option<&'static str> {
+    tokens.windows(2).find_map(|pair| match (&pair[0].token, &pair[1].token) {
+        (Token::LBrace, Token::LBrace | Token::Mod) => Some("there are no templates: name a table as it is, and write a setting as ${key}"),
+        (Token::Comma, Token::Word(word)) if word.keyword == Keyword::FROM => Some("take out the comma before FROM"),
+        (Token::Word(word), Token::Word(_)) if word.value.eq_ignore_ascii_case("watermark") => {
+            Some("there are no watermarks: group and join in a materialized view, which follows late rows too")
+        }
+        _ => None,
     })
 }
 

@@ -58,7 +58,7 @@ async fn run() -> Result<(), Box<dyn Error>> {
         schema.push(metadata_field());
     }
     let table = source.provider(&listing.root, listing.files, Arc::new(schema.finish()));
-    let scan = table.scan(&state, None, &[], None).await?;
+    let scan = datafusion::catalog::TableProvider::scan(&*table, &state, None, &[], None).await?;
     let planned = start.elapsed();
 
     let mut batches = execute_stream(scan, Arc::new(TaskContext::default()))?;

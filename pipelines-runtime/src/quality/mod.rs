@@ -97,7 +97,7 @@ pub(crate) fn plan_value(sql: &Sql, row: &DFSchema, session: &SessionState) -> R
     {
         let diagnostic = Diagnostic::new("this is judged for one row at a time").at(&sql.location);
         return Err(Fault::invalid(
-            diagnostic.hint("compute the aggregate as a column of the query"),
+            diagnostic.hint("compute the aggregate as a column of the query, or check the whole table with EXPECT TABLE"),
         ));
     }
     Ok(value.unalias())

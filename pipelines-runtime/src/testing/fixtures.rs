@@ -71,6 +71,11 @@ impl Fixture {
         })
     }
 
+    pub fn is_of(&self, input: &str) -> bool {
+        let plain = |input: &str| PathBuf::from(input.trim_start_matches("./").to_lowercase());
+        plain(&self.input) == plain(input)
+    }
+
     pub fn table_name(&self, project: &Project) -> Option<DatasetName> {
         project
             .pipeline
@@ -105,10 +110,7 @@ impl Fixtures {
     }
 
     pub fn of_source(&self, path: &str) -> Option<&Fixture> {
-        let plain = |path: &str| PathBuf::from(path.trim_start_matches("./"));
-        self.given
-            .iter()
-            .find(|fixture| plain(&fixture.input) == plain(path))
+        self.given.iter().find(|fixture| fixture.is_of(path))
     }
 
     pub fn lacking(&self, input: impl std::fmt::Display) -> Fault {

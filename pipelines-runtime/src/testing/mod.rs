@@ -53,7 +53,7 @@ impl Sandbox {
 
     /// Adds rows to an input. The path of a file starts at `base`.
     pub fn give(&mut self, input: &str, rows: &Rows, base: &Path) -> Result<(), Error> {
-        let known = self.given.iter().position(|fixture| fixture.input == input);
+        let known = self.given.iter().position(|fixture| fixture.is_of(input));
         let place = known.unwrap_or_else(|| {
             let folder = self
                 .scratch
@@ -233,6 +233,10 @@ impl Sandbox {
 
     /// In any order, and only in the columns that `wanted` has.
     pub async fn check_rows(&self, dataset: &str, wanted: &Rows, base: &Path) -> Result<(), Error> {
+        if self.given.iter().any(|fixture| fixture.is_of(dataset)) {
+            let diagnostic = Diagnostic::new(format!("`{dataset}` is given, so it is not run"));
+            return Err(Error::failed(diagnostic.hint("give rows to what it reads")));
+        }
         let folder = scratch_in(self.scratch.path())?;
         let mut fixture = Fixture::new(
             &format!("the expected rows of {dataset}"),

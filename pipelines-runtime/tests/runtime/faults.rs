@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pipelines_core::RefreshRequest;
-use pipelines_runtime::{Project, RunOptions, Status};
+use pipelines_runtime::{Deletion, Project, Repairs, RunOptions, Status};
 use serde_json::json;
 
 use crate::faulty_store::{Aftermath, Calls, Fault};
@@ -32,13 +32,62 @@ const TABLES: [&str; 5] = [
     "SELECT * FROM cities",
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 enum Command {
     FirstRun,
     LaterRun,
     FullRefresh,
     Maintain,
     Restore,
+    // From here on they are repairs, which share most of their calls with the above.
+    Delete,
+    Purge,
+    SkipFile,
+    ReplaceFile,
+    RetryQuarantine,
+    Rename,
+}
+
+impl Command {
+    fn pipeline(self) -> String {
+        // A stream cannot follow a file that is replaced, so there it is a view.
+        let replacing = "CREATE STREAMING TABLE clean (CONSTRAINT known EXPECT (city IS NOT NULL) ON VIOLATION QUARANTINE) AS
+            SELECT * FROM STREAM read_files('in', format => 'json', onFileChange => 'replace');
+            CREATE MATERIALIZED VIEW rejected AS SELECT id FROM clean_quarantine;
+            CREATE MATERIALIZED VIEW homes AS SELECT id, max(seq) AS seq FROM clean GROUP BY id;
+            CREATE MATERIALIZED VIEW cities AS SELECT DISTINCT city FROM clean;";
+        match self {
+            Self::ReplaceFile => replacing.to_owned(),
+            Self::Rename => PIPELINE.replace("clean", "former"),
+            _ => PIPELINE.to_owned(),
+        }
+    }
+
+    /// What has happened since the last run.
+    fn prepare(self, folder: &Folder) {
+        let define = |sql: String| folder.write("transformations/pipeline.sql", &sql);
+        match self {
+            Self::Delete | Self::Purge => return,
+            Self::SkipFile => folder.write("in/broken.json", "{"),
+            Self::ReplaceFile => {
+                folder.write_rows("in/1.json", [json!({"id": 9, "city": "c9", "seq": 1})])
+            }
+            Self::RetryQuarantine => define(PIPELINE.replace("OR gone", "OR gone OR id = 1")),
+            Self::Rename => {
+                define(PIPELINE.replace("QUARANTINE) AS", "QUARANTINE) RENAMED FROM former AS"))
+            }
+            _ => {}
+        }
+        add_day(folder, 2);
+    }
+
+    /// Whether a plain run leaves it undone, so that its user gives it again after a failure.
+    fn is_repeated(self) -> bool {
+        matches!(
+            self,
+            Self::Delete | Self::Purge | Self::SkipFile | Self::RetryQuarantine
+        )
+    }
 }
 
 fn add_day(folder: &Folder, day: i64) {
@@ -57,9 +106,32 @@ async fn perform(command: Command, project: &Arc<Project>, options: RunOptions) 
         ..RefreshRequest::default()
     };
     let cancel = options.cancel.clone();
+    project.repair(Repairs {
+        skip_files: Vec::from_iter(
+            (command == Command::SkipFile).then(|| "in/broken.json".to_owned()),
+        ),
+        retry_quarantine: Vec::from_iter(
+            (command == Command::RetryQuarantine).then(|| "clean".to_owned()),
+        ),
+        ..Repairs::default()
+    });
+    let deletion = Deletion {
+        table: "homes",
+        condition: "id = 2",
+        downstream: None,
+        is_dry_run: false,
+    };
     match command {
         Command::Maintain => cancel
             .run_until_cancelled(project.maintain(None, Some(Duration::ZERO), Some(1)))
+            .await
+            .is_some_and(|done| done.is_ok()),
+        Command::Delete => cancel
+            .run_until_cancelled(project.delete(deletion))
+            .await
+            .is_some_and(|done| done.is_ok()),
+        Command::Purge => cancel
+            .run_until_cancelled(project.purge())
             .await
             .is_some_and(|done| done.is_ok()),
         Command::Restore => cancel
@@ -99,8 +171,8 @@ fn copy_folder(from: &Path, to: &Path) {
     }
 }
 
-/// At depth 1 these are spread over the command's calls. From depth 20 on they are all of them.
-fn faults(calls: Calls) -> Vec<Fault> {
+/// At depth 1 these are spread over the command's calls. From depth 60 on they are all of them.
+fn faults(calls: Calls, spacing: u64) -> Vec<Fault> {
     let kinds = [
         (true, false, Aftermath::Crashes, 4),
         (true, true, Aftermath::Crashes, 4),
@@ -113,7 +185,7 @@ fn faults(calls: Calls) -> Vec<Fault> {
         (bool, bool, Aftermath, u64),
     )| {
         let count = if is_write { calls.writes } else { calls.reads };
-        let stride = stride.div_ceil(depth()) as usize;
+        let stride = (stride * spacing).div_ceil(depth()) as usize;
         (offset % stride..count)
             .step_by(stride)
             .map(move |call| Fault {
@@ -141,19 +213,22 @@ fn faults(calls: Calls) -> Vec<Fault> {
 
 fn survives_every_fault_in(command: Command) {
     block_on(async move {
-        let folder = Folder::with_sql(PIPELINE);
+        let folder = Folder::with_sql(&command.pipeline());
         for day in 0..if command == Command::FirstRun { 0 } else { 2 } {
             add_day(&folder, day);
             folder.run().await;
         }
-        add_day(&folder, 2);
+        command.prepare(&folder);
         let (warehouse, saved) = (folder.path("warehouse"), folder.path("saved"));
         copy_folder(&warehouse, &saved);
 
         let (project, store) = folder.faulty_project(Fault::NEVER);
         assert!(perform(command, &project, RunOptions::default()).await);
         folder.run().await;
-        let (expected, faults) = (contents(&folder).await, faults(store.calls()));
+        let (expected, faults) = (
+            contents(&folder).await,
+            faults(store.calls(), if command < Command::Delete { 1 } else { 3 }),
+        );
         assert!(expected.iter().all(|rows| !rows.is_empty()));
 
         for &fault in &faults {
@@ -175,6 +250,12 @@ fn survives_every_fault_in(command: Command) {
             );
             // A write that the crashed run had begun may still be under way.
             tokio::time::sleep(Duration::from_millis(5)).await;
+            if command.is_repeated() && !succeeded {
+                assert!(
+                    perform(command, &folder.project(), RunOptions::default()).await,
+                    "after {fault:?}"
+                );
+            }
             folder.run().await;
             assert_eq!(contents(&folder).await, expected, "after {fault:?}");
         }
@@ -205,4 +286,34 @@ fn maintain() {
 #[test]
 fn restore() {
     survives_every_fault_in(Command::Restore);
+}
+
+#[test]
+fn delete() {
+    survives_every_fault_in(Command::Delete);
+}
+
+#[test]
+fn purge() {
+    survives_every_fault_in(Command::Purge);
+}
+
+#[test]
+fn skipping_a_file() {
+    survives_every_fault_in(Command::SkipFile);
+}
+
+#[test]
+fn replacing_a_file() {
+    survives_every_fault_in(Command::ReplaceFile);
+}
+
+#[test]
+fn retrying_a_quarantine() {
+    survives_every_fault_in(Command::RetryQuarantine);
+}
+
+#[test]
+fn renaming_a_table() {
+    survives_every_fault_in(Command::Rename);
 }

@@ -47,7 +47,8 @@ fn lay_out(model: &Model) -> Result<Layout, Error> {
     layout.set_graph(GraphLabel {
         rankdir: RankDir::LR,
         nodesep: 20.0,
-        ranksep: 44.0,
+        // Many edges need room to fan out.
+        ranksep: 44.0_f64.max(model.nodes.len() as f64),
         edgesep: 8.0,
         ..GraphLabel::default()
     });
@@ -124,7 +125,7 @@ pub fn draw(model: &Model) -> Result<Markup, Error> {
             marker #arrow viewBox="0 0 8 8" refX="8" refY="4" markerWidth="8" markerHeight="8" markerUnits="userSpaceOnUse" orient="auto" {
                 path d="M0 0L8 4L0 8z" {}
             }
-            g #canvas {
+            g #canvas { g #near {} g #whole {
                 @for node in &model.nodes { @for (input, streaming) in &node.inputs {
                     path .edge .stream[*streaming] data-from={ "n" (input) } data-to={ "n" (node.number) }
                         d=(curve(&layout, &model.nodes[*input], node)) {}
@@ -139,7 +140,7 @@ pub fn draw(model: &Model) -> Result<Markup, Error> {
                         text .detail x=(left + 10.0) y=(y + 13.0) { (detail) }
                     }
                 }
-            }
+            } }
         }
     })
 }

@@ -49,7 +49,7 @@ fn page(name: &str, model: &Model) -> Result<Markup, Error> {
             body {
                 nav {
                     h1 { a href="#overview" { (name) } }
-                    input #search type="search" placeholder="Name, column or status" aria-label="Search";
+                    input #search type="search" placeholder="Search" title="Names, columns and statuses" aria-label="Search";
                     ul { @for node in model.nodes.iter().filter(|node| node.dataset.is_some()) {
                         li data-words=(node.words()) {
                             a .(node.state()) href=(node.href()) { (node.mark()) " " (node.label()) }
@@ -61,7 +61,7 @@ fn page(name: &str, model: &Model) -> Result<Markup, Error> {
                     div #zoom {
                         button #zoom-in aria-label="Zoom in" { "+" }
                         button #zoom-out aria-label="Zoom out" { "−" }
-                        button #fit { "Fit" }
+                        button #fit { "Show all" }
                     }
                 }
                 aside {

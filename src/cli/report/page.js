@@ -3,11 +3,12 @@
 
 const graph = document.getElementById("graph");
 const canvas = document.getElementById("canvas");
+const [whole, near] = ["whole", "near"].map((id) => document.getElementById(id));
 const idOf = (link) => link.getAttribute("href").slice(1);
 const nodes = new Map([...graph.querySelectorAll(".node")].map((node) => [idOf(node), node]));
 const edges = [...graph.querySelectorAll(".edge")];
 const entries = [...document.querySelectorAll("nav li")];
-const READABLE_SCALE = 0.7;
+const READABLE_SCALE = 0.55;
 const view = { x: 0, y: 0, scale: 1 };
 
 function move(x, y, scale) {
@@ -21,9 +22,15 @@ function centre(element, scale) {
   move(x, graph.clientHeight / 2 - (box.y + box.height / 2) * scale, scale);
 }
 
-function fit() {
-  const box = canvas.getBBox();
-  centre(canvas, Math.min(1.2, (graph.clientWidth - 30) / box.width, (graph.clientHeight - 30) / box.height));
+function fit(element) {
+  const box = element.getBBox();
+  centre(element, Math.min(1.2, (graph.clientWidth - 30) / box.width, (graph.clientHeight - 30) / box.height));
+}
+
+function showWhole() {
+  near.replaceChildren();
+  whole.style.display = "";
+  fit(whole);
 }
 
 function zoom(factor, x = graph.clientWidth / 2, y = graph.clientHeight / 2) {
@@ -31,11 +38,14 @@ function zoom(factor, x = graph.clientWidth / 2, y = graph.clientHeight / 2) {
   move(x - ((x - view.x) * scale) / view.scale, y - ((y - view.y) * scale) / view.scale, scale);
 }
 
+// How many steps away each node is that can be reached from `id`.
 function reachable(id, from, to) {
   const next = Map.groupBy(edges, (edge) => edge.dataset[from]);
-  const found = new Set([id]);
-  for (const one of found) next.get(one)?.forEach((edge) => found.add(edge.dataset[to]));
-  return found;
+  const steps = new Map([[id, 0]]);
+  for (const [one, count] of steps) {
+    next.get(one)?.forEach((edge) => steps.has(edge.dataset[to]) || steps.set(edge.dataset[to], count + 1));
+  }
+  return steps;
 }
 
 function dimAllBut(isLit) {
@@ -43,11 +53,33 @@ function dimAllBut(isLit) {
   edges.forEach((edge) => edge.classList.toggle("dim", !isLit(edge.dataset.from) || !isLit(edge.dataset.to)));
 }
 
-function bringIntoView(node) {
-  const [box, frame] = [node, graph].map((element) => element.getBoundingClientRect());
-  const isInside = box.left >= frame.left && box.right <= frame.right && box.top >= frame.top && box.bottom <= frame.bottom;
-  if (view.scale < READABLE_SCALE / 2) centre(node, READABLE_SCALE);
-  else if (!isInside) centre(node, view.scale);
+// In a large graph a node's neighbours can be screens away, so copies of them are set around it.
+function showNear(above, below) {
+  const columns = new Map([...below, ...[...above].map(([id, steps]) => [id, -steps])]);
+  const placed = new Map();
+  near.replaceChildren();
+  whole.style.display = "none";
+  let left = 0;
+  for (const column of [-2, -1, 0, 1, 2]) {
+    const ids = [...columns.keys()].filter((id) => columns.get(id) === column);
+    const boxes = ids.map((id, row) => {
+      const copy = near.appendChild(nodes.get(id).cloneNode(true));
+      const { x, y, width, height } = copy.querySelector("rect").getBBox();
+      const middle = (row - ids.length / 2) * (height + 12);
+      copy.setAttribute("transform", `translate(${left - x} ${middle - y - height / 2})`);
+      return placed.set(id, { left, right: left + width, middle }).get(id);
+    });
+    left = Math.max(left, ...boxes.map((box) => box.right + 60));
+  }
+  for (const edge of edges) {
+    const [from, to] = [placed.get(edge.dataset.from), placed.get(edge.dataset.to)];
+    if (!from || !to || from.left >= to.left) continue;
+    const [copy, bend] = [edge.cloneNode(), to.left - 30];
+    copy.setAttribute("d", `M${from.right} ${from.middle}C${bend} ${from.middle} ${bend} ${to.middle} ${to.left} ${to.middle}`);
+    near.prepend(copy);
+  }
+  fit(near);
+  if (view.scale < READABLE_SCALE) centre(near, READABLE_SCALE);
 }
 
 function show() {
@@ -57,10 +89,13 @@ function show() {
   document.querySelectorAll("nav li a, .node").forEach((link) => link.classList.toggle("chosen", idOf(link) === panel.id));
   panel.parentElement.scrollTop = 0;
   if (target?.matches("tr")) target.scrollIntoView({ block: "center" });
-  if (!nodes.has(panel.id)) return dimAllBut(() => true);
+  if (!nodes.has(panel.id)) {
+    if (near.firstChild) showWhole();
+    return dimAllBut(() => true);
+  }
   const [above, below] = [reachable(panel.id, "to", "from"), reachable(panel.id, "from", "to")];
   dimAllBut((id) => above.has(id) || below.has(id));
-  bringIntoView(nodes.get(panel.id));
+  if (isLarge) showNear(above, below);
 }
 
 const search = document.getElementById("search");
@@ -93,7 +128,8 @@ graph.addEventListener("wheel", (event) => {
 });
 document.getElementById("zoom-in").addEventListener("click", () => zoom(1.4));
 document.getElementById("zoom-out").addEventListener("click", () => zoom(1 / 1.4));
-document.getElementById("fit").addEventListener("click", fit);
+document.getElementById("fit").addEventListener("click", showWhole);
 addEventListener("hashchange", show);
-fit();
+showWhole();
+const isLarge = view.scale < READABLE_SCALE;
 show();

@@ -192,3 +192,39 @@ impl Accumulator for Product {
 fn main() {
     pipelines::main()
 }
+
+#[external_table(name = "crm.tiers", schema = "id BIGINT, tier STRING")]
+struct Tiers;
+
+#[materialized_view(renamed_from = "early_dates")]
+#[expect_unique("one_a_day", "day")]
+#[expect_table("few", "count(*) < 100")]
+#[expect_or_drop("this_century", "year(day) >= 2000", fail_above_percent = 50)]
+async fn dates(ctx: &Context) -> Result<DataFrame> {
+    ctx.sql("SELECT DISTINCT day, id < 0 AS is_odd FROM people")
+        .await
+}
+
+#[cfg(test)]
+mod tests {
+    use pipelines::Test;
+
+    #[test]
+    fn checks_and_ceilings_fail_a_table() {
+        Test::new()
+            .given("people", "id,day\n1,2026-01-01\n-1,2026-01-01")
+            .run_fails("dates", "one_a_day");
+        Test::new()
+            .given("people", "id,day\n1,1926-01-01")
+            .run_fails("dates", "above 50%");
+    }
+
+    #[test]
+    #[should_panic(expected = "missing: day = 2026-01-02\n  extra:   day = 2026-01-01")]
+    fn other_rows_fail_a_test() {
+        Test::new()
+            .given("people", "id,day\n1,2026-01-01")
+            .run("dates")
+            .assert_rows("dates", "day\n2026-01-02");
+    }
+}

@@ -138,6 +138,8 @@ impl ExecutionPlan for FileScanExec {
     ) -> Result<SendableRecordBatchStream> {
         let (sender, mut receiver) = mpsc::channel(2);
         let (scan, batch_size) = (self.clone(), context.session_config().batch_size());
+        // A thread that ends while it is being detached can crash in glibc (its bug 19951).
+        let (detached, once_detached) = std::sync::mpsc::channel::<()>();
         // Readers wait for their consumers. On Tokio's blocking pool, which is bounded, many of
         // them could leave no thread for the writers that they wait for.
         std::thread::Builder::new()
@@ -153,7 +155,9 @@ impl ExecutionPlan for FileScanExec {
                     // If this fails, nobody is left to tell.
                     let _ = sender.blocking_send(Err(error));
                 }
+                once_detached.recv().ok();
             })?;
+        drop(detached);
         let batches = stream::poll_fn(move |context| receiver.poll_recv(context));
         Ok(Box::pin(RecordBatchStreamAdapter::new(
             self.schema(),

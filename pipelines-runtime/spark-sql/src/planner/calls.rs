@@ -362,6 +362,8 @@ fn unknown_function(name: &str, registered: Vec<String>) -> Result<Value> {
         "make_interval" => {
             "\nhint: it can only be added to or taken from a date or a timestamp".to_owned()
         }
+        "strftime" => "\nhint: use date_format(t, 'yyyy-MM-dd')".to_owned(),
+        "strptime" => "\nhint: use to_timestamp(text, 'yyyy-MM-dd')".to_owned(),
         "approx_count_distinct" => "\nhint: use count(DISTINCT x)".to_owned(),
         _ => suggestion(
             name,

@@ -126,6 +126,13 @@ pub(crate) fn constant_text(written: &ast::Expr) -> Result<String> {
             right,
         } => Ok(constant_text(left)? + &constant_text(right)?),
         Expr::Nested(inner) => constant_text(inner),
+        Expr::BinaryOp {
+            left,
+            op: BinaryOperator::Eq,
+            right,
+        } => {
+            plan_err!("an option is given with `=>`\nhint: write {left} => {right}").at(left.span())
+        }
         other => {
             plan_err!("`{other}` must be a constant, such as a string in quotes").at(other.span())
         }

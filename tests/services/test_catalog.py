@@ -1,14 +1,14 @@
-"""Our tables in a REST catalog, and PyIceberg's as our inputs. $PIPELINES names the binary."""
+"""Our tables in a REST catalog, and PyIceberg's as our inputs."""
 
 import json
 import os
-import subprocess
 import uuid
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from catalog import CLIENT_SECRET, Catalog, error
+from harness import Project
 from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.manifest import (
     DataFile,
@@ -30,36 +30,19 @@ CREATE MATERIALIZED VIEW `gold layer`.total REFRESH POLICY INCREMENTAL AS SELECT
 OAUTH = "client_id: me, client_secret: '${env:SECRET}'"
 
 
-class Project:
+class RestProject(Project):
     def __init__(self, root, server):
-        self.root, self.server, self.secret = root, server, CLIENT_SECRET
+        super().__init__(root)
+        self.server, self.env["SECRET"] = server, CLIENT_SECRET
         self.theirs = RestCatalog("theirs", uri=server.uri, token="a-fixed-token")
-        (root / "transformations").mkdir(parents=True)
-        (root / "in").mkdir()
         self.sign_in(OAUTH)
         self.sql(EVENTS)
 
     def sign_in(self, how):
         (self.root / "pipeline.yml").write_text(f"name: rest\nrest_catalog: {{uri: '{self.server.uri}', {how}}}")
 
-    def sql(self, text):
-        (self.root / "transformations/p.sql").write_text(text)
-
     def arrive(self, number, **more):
         (self.root / f"in/{number}.json").write_text(json.dumps({"id": number, **more}))
-
-    def start(self, *args):
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "env": {"SECRET": self.secret}}
-        return subprocess.Popen([os.environ["PIPELINES"], *args], cwd=self.root, text=True, **pipes)
-
-    def cli(self, *args, status=0):
-        process = self.start(*args)
-        out, err = process.communicate()
-        assert process.returncode == status, err
-        return out, err
-
-    def rows(self, sql):
-        return sorted(self.cli("query", sql, "--format", "csv")[0].splitlines()[1:])
 
     def total(self):
         return self.theirs.load_table(("gold layer", "total")).scan().to_arrow().to_pylist()
@@ -75,7 +58,7 @@ class Project:
 @pytest.fixture
 def project(tmp_path):
     with Catalog(tmp_path / "theirs") as server:
-        yield Project(tmp_path / "project", server)
+        yield RestProject(tmp_path / "project", server)
         server.shutdown()
 
 
@@ -147,12 +130,12 @@ def test_tokens_are_renewed_and_secrets_never_shown(project):
     project.server.commit = expire_tokens
     shown = [*project.cli("run", "--json")]
     assert project.server.granted > 1
-    project.secret = "a-wrong-secret"
+    project.env["SECRET"] = "a-wrong-secret"
     shown += project.cli("run", "--json", status=1)
     project.sign_in("token: '${env:SECRET}'")
     shown += project.cli("run", "--json", status=1)
     assert "401 Unauthorized" in shown[-1]
-    project.secret = "a-fixed-token"
+    project.env["SECRET"] = "a-fixed-token"
     shown += project.cli("run", "--json")
     project.sign_in("token: a-fixed-token")
     assert "cannot be written out" in project.cli("run", status=2)[1]
@@ -229,3 +212,16 @@ def test_their_position_deletes_are_applied_and_equality_deletes_refused(project
         assert project.rows("SELECT sum(a) FROM raw.t") == project.rows("SELECT * FROM v") == [str(sum(left))]
     add_deletes(table, DataFileContent.EQUALITY_DELETES, {"a": [2]})
     assert "equality deletes" in project.cli("run", status=1)[1]
+
+
+def test_a_table_is_renamed_in_the_catalog(project):
+    project.arrive(1)
+    project.arrive(100)
+    project.cli("run")
+    project.sql(EVENTS.replace("events", "raw.facts").replace("CLUSTER BY", "RENAMED FROM events CLUSTER BY"))
+    project.arrive(2)
+    project.cli("run")
+    assert list(project.server.schemas["default"]) == []
+    assert sorted(project.theirs.load_table("raw.facts").scan().to_arrow()["id"].to_pylist()) == [1, 2]
+    assert project.rows("SELECT id FROM raw.facts_quarantine") == ["100"]
+    assert project.rows("SELECT * FROM `gold layer`.total") == ["2,3"]

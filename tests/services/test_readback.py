@@ -1,13 +1,13 @@
-"""PyIceberg reads our tables after every kind of commit. $PIPELINES names the binary."""
+"""PyIceberg reads our tables after every kind of commit."""
 
 import json
 import os
 import shutil
-import subprocess
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pytest
+from harness import Project
 from pyiceberg.table import StaticTable
 
 EVENTS = """CREATE STREAMING TABLE events (CONSTRAINT known EXPECT (n IS NOT NULL) ON VIOLATION QUARANTINE) AS
@@ -16,22 +16,9 @@ SELECT * FROM STREAM read_files('in', format => 'json', schema => 'id INT, n BIG
 BY_POSITION = "TBLPROPERTIES ('write.target-file-size-bytes' = '100000')"
 
 
-class Project:
-    def __init__(self, root):
-        self.root = root
-        (root / "transformations").mkdir(parents=True)
-        (root / "in").mkdir()
-        (root / "pipeline.yml").write_text("name: readback\n")
-
-    def cli(self, *args):
-        done = subprocess.run(
-            [os.environ["PIPELINES"], *args], cwd=self.root, capture_output=True, text=True, check=False
-        )
-        assert done.returncode == 0, done.stderr
-        return done.stdout
-
+class Readback(Project):
     def run(self, sql, *rows):
-        (self.root / "transformations/p.sql").write_text(sql)
+        self.sql(sql)
         lines = "".join(json.dumps({"id": key, "n": n}) + "\n" for key, n in rows)
         (self.root / f"in/{len(os.listdir(self.root / 'in'))}.json").write_text(lines)
         self.cli("run")
@@ -44,7 +31,7 @@ class Project:
 
     def check(self, *names):
         for name in names:
-            ours = self.cli("query", f"SELECT id, n FROM {name}", "--format", "json").splitlines()
+            ours = self.cli("query", f"SELECT id, n FROM {name}", "--format", "json")[0].splitlines()
             theirs = self.table(name).scan(selected_fields=("id", "n")).to_arrow().to_pylist()
             assert ours, name
             assert sorted(json.dumps(json.loads(row), sort_keys=True) for row in ours) == sorted(
@@ -54,7 +41,7 @@ class Project:
 
 @pytest.fixture
 def project(tmp_path):
-    return Project(tmp_path / "données 1")
+    return Readback(tmp_path / "données 1")
 
 
 def test_every_kind_of_commit(project):

@@ -53,6 +53,8 @@ class Catalog(ThreadingHTTPServer):
                 return error(409) if name in self.schemas else (200, self.schemas.setdefault(name, {}))
             case "GET", ["lake", "namespaces", schema] if schema in self.schemas:
                 return 200, {}
+            case "POST", ["lake", "tables", "rename"]:
+                return self.rename(**json.loads(body))
             case _, ["lake", "namespaces", schema, "tables", *name] if schema in self.schemas:
                 return self.on_tables(method, self.schemas[schema], name, query, body)
         return error(404)
@@ -72,6 +74,15 @@ class Catalog(ThreadingHTTPServer):
             case "DELETE", [name] if tables.pop(name, None):
                 return 200, {}
         return error(404)
+
+    def rename(self, source, destination):
+        old, new = (self.schemas.get(table["namespace"][0]) for table in (source, destination))
+        if old is None or new is None or source["name"] not in old:
+            return error(404)
+        if destination["name"] in new:
+            return error(409)
+        new[destination["name"]] = old.pop(source["name"])
+        return 200, {}
 
     def create(self, tables, asked):
         if asked.name in tables:

@@ -1,4 +1,4 @@
-"""Sources and the warehouse in S3. $PIPELINES names the binary."""
+"""Sources and the warehouse in S3."""
 
 import gzip
 import io
@@ -169,3 +169,45 @@ def test_tables_in_seaweeds_rest_catalog(project, seaweed):
         project.cli("run")
     project.cli("maintain", "--older-than", "0s", "--retain-last", "1")
     assert project.rows("SELECT id, new1, new3, total FROM t, v") == ["1,x,,12", "2,,,12", "3,,x,12"]
+
+
+def test_a_table_is_renamed_and_a_file_replaced(project):
+    replacing = EVENTS.replace("'json'", "'json', onFileChange => 'replace'")
+    project.sql(replacing)
+    arrive(project, 1)
+    project.cli("run")
+    project.sql(replacing.replace("events AS", "facts RENAMED FROM events AS").replace("FROM events;", "FROM facts;"))
+    project.put("in/1.json", json.dumps({"id": 5}))
+    project.cli("run")
+    assert project.rows("SELECT * FROM total") == ["1,5"]
+
+
+def test_executors_use_their_own_credentials(project):
+    project.sql(EVENTS)
+    processes = [project.start("cluster", "scheduler", "--bind", "127.0.0.1:0")]
+    try:
+        url = processes[0].stderr.readline().split()[-1]
+
+        def add_executor():
+            processes.append(project.start("cluster", "executor", "--scheduler", url))
+            processes[-1].stderr.readline()
+
+        add_executor()
+        for number in (1, 2):
+            arrive(project, number)
+            project.cli("run", "--remote", url)
+        assert project.rows("SELECT * FROM total") == ["2,3"]
+
+        processes[1].terminate()
+        processes[1].wait()
+        secret = project.env["AWS_SECRET_ACCESS_KEY"]
+        project.env["AWS_SECRET_ACCESS_KEY"] = "another"
+        add_executor()
+        project.env["AWS_SECRET_ACCESS_KEY"] = secret
+        arrive(project, 3)
+        assert "403" in project.cli("run", "--remote", url, status=1)[1]
+        assert project.rows("SELECT * FROM total") == ["2,3"]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()

@@ -15,6 +15,7 @@ import boto3
 import pytest
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
+from harness import Project
 
 KEY, SECRET = "test-key", "test-secret-access-key"
 
@@ -93,11 +94,12 @@ class Proxy(BaseHTTPRequestHandler):
     do_GET = do_PUT = do_POST = do_HEAD = do_DELETE = answer
 
 
-class Project:
+class S3Project(Project):
     """Its sources and its warehouse are under a prefix of its own."""
 
     def __init__(self, root, client, proxy):
-        self.root, self.client, self.proxy, self.prefix = root, client, proxy, f"données {uuid.uuid4()}"
+        super().__init__(root)
+        self.client, self.proxy, self.prefix = client, proxy, f"données {uuid.uuid4()}"
         self.url = f"s3://lake/{self.prefix}"
         self.env = {
             "AWS_ENDPOINT_URL": f"http://127.0.0.1:{proxy.server_port}",
@@ -106,30 +108,12 @@ class Project:
             "AWS_ACCESS_KEY_ID": KEY,
             "AWS_SECRET_ACCESS_KEY": SECRET,
         }
-        (root / "transformations").mkdir()
         (root / "pipeline.yml").write_text(
             f"name: s3\nstorage: {self.url}/warehouse\nconfiguration: {{at: {self.url}}}"
         )
 
-    def sql(self, text):
-        (self.root / "transformations/p.sql").write_text(text)
-
     def put(self, key, content):
         self.client.put_object(Bucket="lake", Key=f"{self.prefix}/{key}", Body=content)
-
-    def start(self, *args):
-        command = [os.environ["PIPELINES"], *args]
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        return subprocess.Popen(command, cwd=self.root, env=self.env, text=True, **pipes)
-
-    def cli(self, *args, status=0):
-        process = self.start(*args)
-        out, err = process.communicate()
-        assert process.returncode == status, err
-        return out, err
-
-    def rows(self, sql):
-        return sorted(self.cli("query", sql, "--format", "csv")[0].splitlines()[1:])
 
     def requests_of_a_run(self):
         self.proxy.requests.clear()
@@ -144,5 +128,5 @@ def project(seaweed, tmp_path):
         proxy.upstream, proxy.requests, proxy.fault = port, [], lambda request: None
         proxy.socket.listen(128)
         threading.Thread(target=proxy.serve_forever, args=[0.05], daemon=True).start()
-        yield Project(tmp_path, client, proxy)
+        yield S3Project(tmp_path, client, proxy)
         proxy.shutdown()
