@@ -256,6 +256,17 @@ fn describe_plainly(error: &DataFusionError) -> Diagnostic {
                 None if field.name == "_metadata" => {
                     "call `.with_metadata()` before `.load()`".to_owned()
                 }
+                None if let Some(parent) = field
+                    .relation
+                    .as_ref()
+                    .filter(|parent| names.contains(&parent.table())) =>
+                {
+                    format!(
+                        "a struct's field is field(col({:?}), {:?})",
+                        parent.table(),
+                        field.name
+                    )
+                }
                 None => did_you_mean(&field.name, &names)
                     .unwrap_or(format!("the columns are {}", names.join(", "))),
             };

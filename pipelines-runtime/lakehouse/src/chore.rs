@@ -20,6 +20,7 @@ const MARKINGS_AT_ONCE: usize = 16;
 pub struct Chore(pub(crate) Kind);
 
 #[derive(Debug, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "each stands for whole files")]
 pub(crate) enum Kind {
     Rewrite {
         rows: Reading,

@@ -30,6 +30,7 @@ pub use planner::plan_expression;
 pub use portable::{PortableFunction, Recipes};
 pub use query::{AsOf, Query, Relation, Target};
 pub use session::{Settings, function_names, is_builtin, session_builder};
+pub use text::json::standard_json;
 pub use text::number::write_float;
 pub use types::parse::{parse_schema, parse_type};
 pub use types::type_name;

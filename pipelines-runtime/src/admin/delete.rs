@@ -137,7 +137,10 @@ impl Project {
             self.change_of(transaction, target).await?,
         )
         .await?;
-        let condition = plan_condition(condition, rows.schema(), &executor.session)?;
+        let mut own_columns = crate::plans::columns_of(&rows);
+        own_columns.pop();
+        let visible = project(rows.clone(), own_columns)?;
+        let condition = plan_condition(condition, visible.schema(), &executor.session)?;
         Ok((filter(rows, condition)?, files))
     }
 

@@ -1,6 +1,5 @@
 //! `verify`: computes each view again from the inputs that it last read, and compares.
 
-use arrow::array::Array;
 use datafusion::functions_aggregate::count::count_all;
 use datafusion::logical_expr::{
     Expr, LogicalPlan, LogicalPlanBuilder, WindowFrameUnits, WindowFunctionDefinition, col, lit,

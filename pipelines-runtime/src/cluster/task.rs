@@ -48,6 +48,7 @@ pub(super) struct Origin {
 }
 
 #[derive(Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "a job has one")]
 pub(super) enum Work {
     Plan {
         plan: ByteBuf,

@@ -36,7 +36,7 @@ pub(super) fn check_names(columns: &Fields) -> Result<(), Diagnostic> {
             "two columns are named `{}`",
             repeated.name()
         ))
-        .hint("names match in any letter case; give one another name with AS, or leave it out")),
+        .hint("names match in any letter case; give one another name or leave it out, or join with USING (in Rust, `join_using`)")),
         None if columns.is_empty() => Err(Diagnostic::new("the query has no columns")),
         None => Ok(()),
     }

@@ -7,7 +7,6 @@ use arrow::datatypes::{Schema, SchemaRef};
 use arrow::ipc::convert::try_schema_from_flatbuffer_bytes;
 use arrow::ipc::writer::{DictionaryTracker, IpcDataGenerator};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use futures::FutureExt;
 use pipelines_core::Diagnostic;
 use pipelines_files::{FileSource, Listing, resolve_path};
 use pipelines_lakehouse::Table;

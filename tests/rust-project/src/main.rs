@@ -201,8 +201,12 @@ struct Tiers;
 #[expect_table("few", "count(*) < 100")]
 #[expect_or_drop("this_century", "year(day) >= 2000", fail_above_percent = 50)]
 async fn dates(ctx: &Context) -> Result<DataFrame> {
-    ctx.sql("SELECT DISTINCT day, id < 0 AS is_odd FROM people")
-        .await
+    let signs = ctx.sql("SELECT ID, id < 0 AS is_odd FROM people").await?;
+    let people = ctx
+        .table("people")
+        .await?
+        .join_using(signs, JoinType::Full, &["id"])?;
+    people.select_columns(&["day", "is_odd"])?.distinct()
 }
 
 #[cfg(test)]

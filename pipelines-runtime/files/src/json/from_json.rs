@@ -13,7 +13,6 @@ use datafusion::logical_expr::{
 use pipelines_spark_sql::{parse_schema, parse_type, type_name};
 
 use super::decode::Decoder;
-use super::jackson;
 use crate::columns::{Column, Values, is_readable};
 use crate::error::{FileError, excerpt};
 use crate::options::{Mode, Options};
@@ -191,7 +190,7 @@ impl Parser {
         let row = self.column.len();
         let mut outcome = self.decode(text);
         if outcome.is_err() && text.contains(['\'', 'I']) {
-            outcome = self.decode(&jackson::standardized(text));
+            outcome = self.decode(&pipelines_spark_sql::standard_json(text, false));
         }
         let fits = outcome.is_ok() && self.decoder.issues.is_empty();
         if !fits {

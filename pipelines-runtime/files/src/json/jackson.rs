@@ -1,4 +1,4 @@
-//! How Spark's JSON library bends and rewrites JSON, which `from_json` has to match.
+//! How Spark's JSON library rewrites JSON, which `from_json` has to match.
 
 use pipelines_spark_sql::write_float;
 
@@ -7,43 +7,6 @@ use crate::syntax::json::{Cursor, Fault, unescape};
 
 /// What Java prints for half a surrogate pair.
 pub const HALF_SURROGATE: char = '?';
-
-/// Rewrites strings in single quotes, and further spellings of infinity, as the tokenizer reads
-/// them.
-pub fn standardized(text: &str) -> String {
-    let mut json = String::with_capacity(text.len());
-    let (mut rest, mut open) = (text, None);
-    while let Some(character) = rest.chars().next() {
-        let mut length = character.len_utf8();
-        match (open, character) {
-            (Some(_), '\\') => {
-                length += rest[1..].chars().next().map_or(0, char::len_utf8);
-                json.push_str(if rest.starts_with("\\'") {
-                    "'"
-                } else {
-                    &rest[..length]
-                });
-            }
-            (None, '"' | '\'') => {
-                open = Some(character);
-                json.push('"');
-            }
-            (Some(quote), _) if quote == character => {
-                open = None;
-                json.push('"');
-            }
-            (Some(_), '"') => json.push_str("\\\""),
-            (None, '+') if rest.starts_with("+I") => {}
-            (None, 'I') if rest.starts_with("INF") => {
-                length = "INF".len();
-                json.push_str("Infinity");
-            }
-            _ => json.push(character),
-        }
-        rest = &rest[length..];
-    }
-    json
-}
 
 /// Appends the next value as Spark puts it in a STRING: without white space, and with each
 /// fraction printed as a DOUBLE. The value has been checked, so its nesting is within the limit.

@@ -4,7 +4,6 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 
 use crate::chore::{Chore, Kind};

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use datafusion::execution::SessionState;
-use futures::StreamExt;
 
 use crate::write::FileSettings;
 use crate::{LiveFile, Result, Table, TableChange};

@@ -109,29 +109,8 @@ fn with_root<T>(text: &str, body: impl FnOnce(&RawValue) -> Option<T>) -> Option
     }
     match first(text) {
         Some(root) => body(root),
-        None => body(first(&standardize(text))?),
+        None => body(first(&crate::standard_json(text, true))?),
     }
-}
-
-fn standardize(text: &str) -> String {
-    let (mut out, mut quote, mut chars) = (String::new(), None, text.chars().peekable());
-    while let Some(ch) = chars.next() {
-        match (quote, ch) {
-            (None, '"' | '\'') => {
-                quote = Some(ch);
-                out.push('"');
-            }
-            (Some(open), _) if open == ch => {
-                quote = None;
-                out.push('"');
-            }
-            (Some(_), '\\') if chars.next_if_eq(&'\'').is_some() => out.push('\''),
-            (Some(_), '\\') => out.extend([ch].into_iter().chain(chars.next())),
-            (Some(_), '"' | '\0'..' ') => out.push_str(&format!("\\u{:04x}", ch as u32)),
-            _ => out.push(ch),
-        }
-    }
-    out
 }
 
 fn elements(value: &RawValue) -> Option<Vec<&RawValue>> {

@@ -1,6 +1,6 @@
 //! What Spark's DataFrames have and DataFusion's lack.
 
-use datafusion::common::{Result, plan_err};
+use datafusion::common::{JoinType, Result, plan_err};
 use datafusion::functions_window::row_number::row_number;
 use datafusion::logical_expr::expr::Sort;
 use datafusion::logical_expr::{Expr, ident, lit};
@@ -18,6 +18,9 @@ pub trait DataFrameExt: Sized {
 
     /// Keeps, for each value of `keys`, the row that is greatest in `newest_by`. NULL counts as oldest.
     fn keep_newest(self, keys: &[&str], newest_by: &[&str]) -> Result<Self>;
+
+    /// Joins on columns that both sides have, and gives each of those once, as SQL's USING does.
+    fn join_using(self, other: Self, kind: JoinType, keys: &[&str]) -> Result<Self>;
 
     /// Adds or replaces a column, computed by a SQL expression.
     fn with_column_sql(self, name: &str, expression: &str) -> Result<Self>;
@@ -44,6 +47,28 @@ impl DataFrameExt for DataFrame {
             .map(|column| column.sort(false, false))
             .collect();
         first_of_each(self, keys, order)
+    }
+
+    fn join_using(self, other: Self, kind: JoinType, keys: &[&str]) -> Result<Self> {
+        let kind = match kind {
+            JoinType::Inner => "INNER",
+            JoinType::Left => "LEFT",
+            JoinType::Right => "RIGHT",
+            JoinType::Full => "FULL",
+            JoinType::LeftSemi => "LEFT SEMI",
+            JoinType::LeftAnti => "LEFT ANTI",
+            other => return plan_err!("Spark has no {other} join\nhint: swap the sides"),
+        };
+        let keys = keys
+            .iter()
+            .map(|key| format!("`{}`", key.replace('`', "``")))
+            .join(", ");
+        let query = crate::Query::parse(&format!(
+            "SELECT * FROM this {kind} JOIN other USING ({keys})"
+        ))?;
+        let (state, plan) = self.into_parts();
+        let joined = query.plan(&state, vec![plan, other.into_unoptimized_plan()])?;
+        Ok(DataFrame::new(state, joined))
     }
 
     fn with_column_sql(self, name: &str, expression: &str) -> Result<Self> {

@@ -132,10 +132,15 @@ impl Instructions {
                 .map(drop)
             }
             Step::Cast(name, to) => cast_exactly(args.remove(0), name, to).map(drop),
-            Step::Adopt(from) => Ok(Value::adopt(args.remove(0).expr, from)).map(drop),
-            Step::Normalize => Ok(normalized(args.remove(0))).map(drop),
-            Step::JoinKey => Ok(join_key(args.remove(0))).map(drop),
-            Step::Boolean(name) => Ok(to_boolean(name, args.remove(0).expr)).map(drop),
+            Step::Adopt(from) => made(Value::adopt(args.remove(0).expr, from)),
+            Step::Normalize => made(normalized(args.remove(0))),
+            Step::JoinKey => made(join_key(args.remove(0))),
+            Step::Boolean(name) => made(to_boolean(name, args.remove(0).expr)),
         })
     }
+}
+
+/// Only the kernels that were made on the way are wanted.
+fn made<T>(_: T) -> Result<()> {
+    Ok(())
 }

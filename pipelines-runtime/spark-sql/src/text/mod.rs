@@ -1,8 +1,9 @@
-//! Reads single values from text as Spark does, without allocating.
+//! Reads single values from text as Spark does.
 
 pub(crate) mod calendar;
 mod cursor;
 pub(crate) mod interval;
+pub(crate) mod json;
 pub(crate) mod number;
 mod pattern;
 mod zone;

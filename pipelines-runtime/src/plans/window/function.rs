@@ -12,7 +12,6 @@ use datafusion::common::ScalarValue;
 use datafusion::functions_aggregate::{count, min_max};
 use datafusion::functions_window::{lead_lag, nth_value, rank, row_number};
 use datafusion::logical_expr::{WindowFrameUnits, WindowFunctionDefinition};
-use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::window::SlidingAggregateWindowExpr;
