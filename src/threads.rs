@@ -1,6 +1,7 @@
 //! The threads that pipelines run on.
 
 use std::sync::LazyLock;
+use std::time::Duration;
 use std::{io, thread};
 
 use pipelines_core::Diagnostic;
@@ -10,11 +11,16 @@ use tokio::runtime::{Builder, Runtime};
 /// Plans and expressions are walked recursively. Only the pages that are touched are ever used.
 pub const STACK_BYTES: usize = 64 << 20;
 
+/// Threads for blocking work are woken in turn. If they outlived a round of a continuous run, all
+/// those of its largest burst would stay, each with a heap of its own.
+const IDLE_THREAD_LIFE: Duration = Duration::from_millis(100);
+
 /// Never shut down. Waiting for it would wait for interrupted scans, and not waiting detaches threads
 /// as they end, which can crash in glibc (its bug 19951).
 static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
     Builder::new_multi_thread()
         .enable_all()
+        .thread_keep_alive(IDLE_THREAD_LIFE)
         .thread_stack_size(STACK_BYTES)
         .build()
 });
