@@ -6,12 +6,20 @@ use std::process::Command;
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     let folder = std::env::var("CARGO_MANIFEST_DIR").expect("Cargo sets this");
-    let source = git_source(Path::new(&folder)).unwrap_or_else(|| format!("path = {folder:?}"));
+    let source = registry_source(Path::new(&folder))
+        .or_else(|| git_source(Path::new(&folder)))
+        .unwrap_or_else(|| format!("path = {folder:?}"));
     println!("cargo::rustc-env=PIPELINES_SOURCE={source}");
     println!(
         "cargo::rustc-env=PIPELINES_PROFILE={}",
         std::env::var("PROFILE").expect("Cargo sets this")
     );
+}
+
+/// Cargo unpacks a registry's crates in `registry/src/REGISTRY`.
+fn registry_source(folder: &Path) -> Option<String> {
+    let is_unpacked = folder.ancestors().nth(2)?.ends_with("registry/src");
+    is_unpacked.then(|| format!("version = \"={}\"", env!("CARGO_PKG_VERSION")))
 }
 
 /// Cargo checks a repository out in `git/checkouts/NAME/REVISION`, from a copy in `git/db/NAME`
