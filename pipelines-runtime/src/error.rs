@@ -328,3 +328,12 @@ pub(crate) fn joined<T>(result: Result<T, tokio::task::JoinError>) -> Result<T> 
         Err(cancelled) => Fault::data(Diagnostic::new(cancelled.to_string())),
     })
 }
+
+/// For a `name` that none of `columns` has.
+pub(crate) fn column_hint(name: &str, columns: &arrow::datatypes::Fields) -> String {
+    let names: Vec<_> = columns
+        .iter()
+        .map(|column| column.name().as_str())
+        .collect();
+    did_you_mean(name, &names).unwrap_or_else(|| format!("the columns are {}", names.join(", ")))
+}

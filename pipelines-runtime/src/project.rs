@@ -15,7 +15,6 @@ use crate::registry::{self, QueryFunction};
 use crate::repair::Repairs;
 use crate::run::{Observer, RunEvent};
 use crate::session::Sessions;
-use crate::sources::Brokers;
 use crate::tables::Tables;
 use crate::testing::Fixtures;
 
@@ -45,7 +44,6 @@ pub struct Project {
     pub(crate) sessions: Arc<Sessions>,
     pub(crate) workers: Workers,
     pub(crate) run_id: String,
-    pub(crate) brokers: Arc<Brokers>,
     /// In a test, all that there is to read.
     pub(crate) fixtures: Option<Fixtures>,
     pub(crate) is_continuous: AtomicBool,
@@ -129,7 +127,6 @@ impl Project {
             tables: Tables::new(warehouse, schemas, former_names),
             sessions,
             run_id,
-            brokers: workers.brokers.clone(),
             workers,
             fixtures,
             is_continuous: false.into(),

@@ -4,12 +4,12 @@ use arrow::datatypes::{Field, FieldRef, SchemaRef};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, ident};
 use datafusion::sql::TableReference;
 use itertools::Itertools;
-use pipelines_core::{DatasetName, Diagnostic, did_you_mean};
+use pipelines_core::{DatasetName, Diagnostic};
 use pipelines_lakehouse::schema::find;
 use pipelines_spark_sql::type_name;
 
 use super::{Context, external};
-use crate::error::{Fault, FaultKind, Result};
+use crate::error::{Fault, FaultKind, Result, column_hint};
 use crate::plans::{conform, null_of, project};
 use crate::testing::{Fixture, Fixtures};
 
@@ -148,9 +148,7 @@ impl Context {
             find(columns.fields(), column.name())
                 .map(|(_, known)| known)
                 .ok_or_else(|| {
-                    let names = || columns.fields().iter().map(|known| known.name());
-                    let hint = did_you_mean(column.name(), names())
-                        .unwrap_or_else(|| format!("the columns are {}", names().join(", ")));
+                    let hint = column_hint(column.name(), columns.fields());
                     Fault::data(
                         Diagnostic::new(format!(
                             "{}: unknown column `{}`",

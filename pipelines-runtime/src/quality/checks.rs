@@ -11,14 +11,14 @@ use datafusion::logical_expr::{
     EmptyRelation, Expr, LogicalPlan, LogicalPlanBuilder, Volatility, ident, lit,
 };
 use itertools::Itertools;
-use pipelines_core::{Check, Demand, Diagnostic, Sql, compared_values, did_you_mean};
+use pipelines_core::{Check, Demand, Diagnostic, Sql, compared_values};
 use pipelines_lakehouse::schema::find;
 use pipelines_lakehouse::{LiveFile, ScanOptions, TableChange};
 use pipelines_spark_sql::{Query, plan_expression, type_name};
 
 use super::{SAMPLES, describe_row, describe_values};
 use crate::changes::{distinct_values, key_filter};
-use crate::error::{Fault, FaultKind, Result};
+use crate::error::{Fault, FaultKind, Result, column_hint};
 use crate::execute::Executor;
 use crate::plans::{filter, scan_of};
 use crate::refresh::Tally;
@@ -114,9 +114,7 @@ impl TableCheck {
 
 fn spell_as_stored(key: &mut String, columns: &Fields) -> Result<()> {
     let Some((_, column)) = find(columns, key) else {
-        let names = || columns.iter().map(|column| column.name());
-        let hint = did_you_mean(key, names())
-            .unwrap_or_else(|| format!("the columns are {}", names().join(", ")));
+        let hint = column_hint(key, columns);
         return Err(Fault::invalid(
             Diagnostic::new(format!("unknown column `{key}`")).hint(hint),
         ));

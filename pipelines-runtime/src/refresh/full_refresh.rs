@@ -183,7 +183,7 @@ async fn missing_records(
     let mut again = Topics::new();
     for input in inputs {
         if let Source::Kafka(source) = &input.source {
-            again.extend(project.brokers.whole(source).await?.read);
+            again.extend(project.workers.brokers.whole(source).await?.read);
         }
     }
     let flows = resolved.stored.progress.flows.values();

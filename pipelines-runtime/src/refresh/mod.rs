@@ -191,7 +191,7 @@ async fn commit_batch(
             return Some(Err(fault));
         }
         job.writes.start_over();
-        project.brokers.forget_offsets();
+        project.workers.brokers.forget_offsets();
         // The table's columns and progress may have changed, and so may its inputs'.
         resolved = match project.tables.reload(&dataset.name).await {
             Ok(_) => resolve_again(project, job).await,

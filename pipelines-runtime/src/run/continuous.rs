@@ -126,7 +126,7 @@ impl Project {
             if cancel.run_until_cancelled(wake).await.is_none() {
                 return Ok(());
             }
-            self.brokers.forget_offsets();
+            self.workers.brokers.forget_offsets();
         }
     }
 

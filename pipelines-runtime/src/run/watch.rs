@@ -83,10 +83,10 @@ impl Watch {
                 (files.read_key(), Seen::Files(files))
             }
             Source::Kafka(kafka) => {
-                let cluster = project.brokers.cluster(&kafka.connection)?;
+                let cluster = project.workers.brokers.cluster(&kafka.connection)?;
                 (
                     read_key(&kafka),
-                    Seen::Topics(cluster, project.brokers.held(&kafka).await?),
+                    Seen::Topics(cluster, project.workers.brokers.held(&kafka).await?),
                 )
             }
             Source::Table(input) => {

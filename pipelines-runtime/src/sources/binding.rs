@@ -151,7 +151,7 @@ impl<'a> Binding<'a> {
                 flow.listings.get(&files.read_key()) == Some(&files.digest().await?)
             }
             Source::Kafka(source) => {
-                let batch = self.project.brokers.whole(source).await?;
+                let batch = self.project.workers.brokers.whole(source).await?;
                 flow.listings.get(&kafka::read_key(source)) == Some(&kafka::digest(&batch))
             }
         })
@@ -302,7 +302,7 @@ impl<'a> Binding<'a> {
         source: &KafkaSource,
         input: &Input,
     ) -> Result<Arc<dyn TableProvider>> {
-        let brokers = &self.project.brokers;
+        let brokers = &self.project.workers.brokers;
         let batch = if input.streaming {
             let mut read = self.memory.and_then(|memory| memory.flow.topics.clone());
             for gap in &self.project.repairs().skip_offsets {

@@ -1,9 +1,11 @@
 //! Small charts of a value over recent runs.
 
+use indicatif::HumanCount;
 use maud::{Markup, html};
 use pipelines_runtime::Event;
 
 use super::model::state_of;
+use crate::cli::output::duration;
 
 pub fn moment(event: &Event) -> String {
     event
@@ -34,7 +36,14 @@ fn bars(
     }
 }
 
-pub fn amounts(
+pub fn rows_and_time(events: &[&Event]) -> Markup {
+    html! {
+        (amounts("Rows written", events, |event| event.rows_written, |rows| HumanCount(rows).to_string()))
+        (amounts("Time", events, |event| event.duration_ms, duration))
+    }
+}
+
+fn amounts(
     title: &str,
     events: &[&Event],
     amount: fn(&Event) -> u64,

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use indicatif::HumanCount;
 use maud::{Markup, html};
 use pipelines_runtime::{Description, Origin};
 
 use super::charts::{self, moment};
 use super::model::{Model, Node};
-use crate::cli::output::{counted, duration};
+use crate::cli::output::counted;
 
 /// A continuous run has a refresh for each round.
 const MOST_BARS: usize = 120;
@@ -59,8 +58,7 @@ fn history(node: &Node) -> Markup {
         @if !events.is_empty() {
             h3 { "Recent runs" }
             div .charts {
-                (charts::amounts("Rows written", events, |event| event.rows_written, |rows| HumanCount(rows).to_string()))
-                (charts::amounts("Time", events, |event| event.duration_ms, duration))
+                (charts::rows_and_time(events))
                 @for name in expectations { (charts::pass_rate(name, events)) }
             }
         }

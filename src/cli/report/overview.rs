@@ -1,6 +1,5 @@
 //! The panel that the page opens with: the last run, and those before it.
 
-use indicatif::HumanCount;
 use maud::{Markup, html};
 use pipelines_runtime::Event;
 
@@ -25,8 +24,7 @@ pub fn section(model: &Model) -> Markup {
                 }
                 p .faint { (newest.run_id) }
                 @if !runs.is_empty() { div .charts {
-                    (charts::amounts("Rows written", &runs, |run| run.rows_written, |rows| HumanCount(rows).to_string()))
-                    (charts::amounts("Time", &runs, |run| run.duration_ms, duration))
+                    (charts::rows_and_time(&runs))
                 } }
                 h3 { "Timeline" }
                 (timeline(model, &newest.run_id))
